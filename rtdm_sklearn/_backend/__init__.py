@@ -1,0 +1,1 @@
+"""The mathematics: functions of arrays, with no scikit-learn and no dask."""

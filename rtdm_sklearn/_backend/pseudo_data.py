@@ -1,0 +1,125 @@
+"""The pseudo-data loop (Algorithm 1 of the paper), for any model.
+
+Steps work on a sketch in a basis held still. A *refresh* is the plain fit on real and
+pseudo-rows together; only refreshed iterates are returned, which is what makes the answer
+exactly the decomposition of their union.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .arrays import Array
+from .descent import Descent, Point
+from .penalty import Penalty, assign, placement
+from .protocols import Estimate, NotIdentified, PseudoRows, Track
+
+_WINDOW = 10
+_REFRESH_EVERY = 25
+# The move of the components, relative to their spread, that makes a basis stale.
+_STALE_DRIFT = 0.05
+HISTORY_KEYS = ("loss", "pseudo_cost", "penalty", "refreshed")
+
+
+class Outcome(NamedTuple):
+    estimate: Estimate
+    variables: Array
+    history: dict[str, Array]
+    converged: bool
+
+
+def as_history(records: list[tuple[float, float, float, bool]]) -> dict[str, Array]:
+    table = np.array(records, dtype=float).reshape(-1, len(HISTORY_KEYS))
+    history = {key: column.copy() for key, column in zip(HISTORY_KEYS, table.T, strict=True)}
+    return history | {"refreshed": history["refreshed"].astype(bool)}
+
+
+def follow(previous: Array, components: Array) -> Array:
+    """The order that puts each of ``components`` where its predecessor was."""
+    return assign(cdist(previous, components, "sqeuclidean"))
+
+
+def _drifted(before: Array, now: Array) -> bool:
+    spread = np.linalg.norm(before - before.mean(axis=0))
+    return bool(np.linalg.norm(now - before) > _STALE_DRIFT * spread)
+
+
+class _Loop:
+    def __init__(self, data: PseudoRows, penalty: Penalty, lam: float) -> None:
+        self.data, self.penalty = data, penalty
+        self.descent = Descent(penalty.value, lam)
+        self.best: tuple[Point, Estimate] | None = None
+
+    def refresh(self, point: Point) -> bool:
+        """Evaluate ``point`` exactly and go on from there. False if its moments degenerate."""
+        try:
+            estimate = self.data.refresh(point.variables)
+        except NotIdentified:
+            return False
+        order = follow(point.components, estimate.components)
+        order = order[placement(self.penalty, estimate.components[order])]
+        self.data.reorder(order)
+        self.descent.begin(self.data, point.variables)
+        if self.best is None or self.descent.point.loss < self.best[0].loss:
+            self.best = self.descent.point, estimate.take(order)
+        return True
+
+
+def optimize(
+    data: PseudoRows,
+    penalty: Penalty,
+    lam: float,
+    *,
+    max_iter: int,
+    tol: float,
+    track: Track,
+    warm_start: Array | None = None,
+) -> Outcome:
+    """Minimise ``cost(P) + lam * penalty(TDM(X and P))`` over the pseudo-data ``P``.
+
+    The loop ends when ten steps gain less than ``tol`` of all that was gained so far, a rule
+    that neither the penalty's scale nor an added constant changes.
+    """
+    loop = _Loop(data, penalty, lam)
+    descent = loop.descent
+    descent.begin(data, data.start)
+    first = anchor = descent.point
+    if warm_start is not None and warm_start.shape == data.start.shape:
+        descent.begin(data, warm_start)
+        if descent.point.loss > first.loss:
+            descent.begin(data, data.start)
+
+    records, gains = [], [first.loss - descent.point.loss]
+    since_refresh, converged = 0, False
+    for step in track(range(max_iter), "pseudo-data"):
+        before = descent.point.loss
+        descent.step()
+        point, since_refresh = descent.point, since_refresh + 1
+        gains.append(gains[-1] + before - point.loss)
+        converged = descent.stalled or (
+            since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= tol * gains[-1]
+        )
+        stale = since_refresh >= _REFRESH_EVERY and _drifted(anchor.components, point.components)
+        refreshed = converged or stale or step + 1 == max_iter
+        if refreshed:
+            record = np.inf if loop.best is None else loop.best[0].loss
+            refreshed = loop.refresh(point)
+            moved = _drifted(anchor.components, point.components)
+            anchor, since_refresh = descent.point, 0
+            # Exact losses have the last word: they are all that can be returned.
+            if not refreshed or anchor.loss > record - tol * gains[-1]:
+                converged = True
+            elif moved and abs(anchor.loss - point.loss) > 10 * tol * gains[-1]:
+                converged = False
+        records.append((descent.point.loss, descent.point.cost, descent.point.penalty, refreshed))
+        if converged:
+            break
+
+    if loop.best is None or loop.best[0].loss > first.loss:
+        loop.refresh(first)
+    if loop.best is None:
+        raise NotIdentified("the real and pseudo-rows together have degenerate moments")
+    return Outcome(loop.best[1], loop.best[0].variables, as_history(records), converged)

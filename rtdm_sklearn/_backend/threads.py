@@ -1,0 +1,31 @@
+"""Threads for the compiled kernels, within whatever limit the user has set for BLAS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def thread_limit() -> int:
+    """Follows ``threadpool_limits``, joblib's workers and the usual environment variables."""
+    return int(min((pool.num_threads for pool in _pools().lib_controllers), default=1))
+
+
+def run_all(function: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
+    """``function`` of each part, on a thread each."""
+    if len(parts) <= 1:
+        return [function(part) for part in parts]
+    with ThreadPoolExecutor(len(parts) - 1) as executor:
+        others = executor.map(function, parts[1:])
+        return [function(parts[0]), *others]

@@ -1,0 +1,141 @@
+"""Given topics: documents' shares, their likelihood, and the E-step."""
+
+from __future__ import annotations
+
+import os
+from functools import cache, reduce
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import numpy as np
+
+from ..arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
+from ..protocols import Estimate
+from ..rows import Block
+from ..threads import run_all, thread_limit
+from . import kernels_numpy
+
+_SHARE_ROUNDS = 50
+_SHARE_TOLERANCE = 2e-3
+_FIRST_ROUNDS = 3
+# A count above this is predicted in this many equal pieces, so time follows the non-zeros.
+_MAX_PIECES = 128
+_ENTRIES_PER_THREAD = 20_000
+_SCORED_ENTRIES = 1 << 16
+_NOTHING = np.empty((0, 0))
+
+
+@cache
+def _compiled_kernels() -> ModuleType | None:
+    return import_module(".kernels_numba", __package__) if find_spec("numba") else None
+
+
+def _kernels() -> ModuleType:
+    if os.environ.get("RTDM_SKLEARN_NUMBA") == "0":
+        return kernels_numpy
+    return _compiled_kernels() or kernels_numpy
+
+
+def _thread_parts(counts: Sparse) -> list[slice]:
+    work = counts.nnz + counts.shape[0]
+    n_threads = 1
+    if work >= 2 * _ENTRIES_PER_THREAD and _kernels() is not kernels_numpy:
+        n_threads = min(thread_limit(), work // _ENTRIES_PER_THREAD)
+    return list(sparse_chunks(counts.indptr, work // n_threads + 1))
+
+
+def _assign(
+    block: Block,
+    estimate: Estimate,
+    own_share: Array,
+    assigned: Array | None,
+    n_rounds: int,
+    tolerance: float,
+) -> tuple[Array, Array]:
+    """Tokens per word and topic (only when ``tolerance`` is 0), and per document and topic."""
+    counts, n_topics = block.values, len(own_share)
+    by_word = np.ascontiguousarray(estimate.components.T)
+    if assigned is None:
+        assigned = np.outer(row_sums(counts), np.full(n_topics, 1 / n_topics))
+    else:
+        assigned = assigned.copy()  # a cluster may run a task twice
+    # One set of argument types, writeable arrays included, means one compilation.
+    indptr, prior = counts.indptr.astype(np.int64), estimate.dispersions.copy()
+    words, values = np.require(counts.indices, np.int32, "CW"), np.require(counts.data, None, "CW")
+    weights, by_word = block.weights.copy(), np.require(by_word, None, "CW")
+
+    def work(part: slice) -> Array:
+        word_counts = _NOTHING if tolerance else np.zeros_like(by_word)
+        _kernels().assign_tokens(
+            indptr[part.start : part.stop + 1],
+            words,
+            values,
+            weights[part],
+            by_word,
+            own_share,
+            prior,
+            assigned[part],
+            n_rounds,
+            tolerance,
+            word_counts,
+        )
+        return word_counts
+
+    terms = run_all(work, _thread_parts(counts))
+    return reduce(np.add, terms) if terms else np.zeros_like(by_word), assigned
+
+
+def topic_shares(estimate: Estimate, block: Block) -> Array:
+    """Each document's posterior mean over topics."""
+    no_share = np.zeros(len(estimate.weights))
+    _, assigned = _assign(block, estimate, no_share, None, _SHARE_ROUNDS, _SHARE_TOLERANCE)
+    return normalize(assigned + estimate.dispersions)
+
+
+def expected_counts(
+    estimate: Estimate, own_share: Array, block: Block, assigned: Array | None
+) -> tuple[Array, Array]:
+    """The E-step: weighted tokens per word and topic, and the state for the next one."""
+    n_rounds = _FIRST_ROUNDS if assigned is None else 1
+    return _assign(block, estimate, own_share, assigned, n_rounds, 0.0)
+
+
+def _token_sequence(counts: Sparse) -> tuple[Array, Array, Array]:
+    """Rows as sequences of tokens, in an order that depends on nothing but the row itself."""
+    pieces = np.minimum(np.ceil(counts.data), _MAX_PIECES).astype(np.int64)
+    ends = np.concatenate([[0], np.cumsum(pieces)])
+    words = np.repeat(counts.indices.astype(np.int32), pieces)
+    copy = np.arange(ends[-1]) - np.repeat(ends[:-1], pieces)
+    # A multiply-xorshift hash of (column, copy number), under the row number.
+    keys = (words.astype(np.int64) * _MAX_PIECES + copy + 1).astype(np.uint64)
+    keys *= np.uint64(0x9E3779B97F4A7C15)
+    keys ^= keys >> np.uint64(29)
+    keys *= np.uint64(0xBF58476D1CE4E5B9)
+    keys >>= np.uint64(20)
+    rows = per_entry(counts, np.arange(counts.shape[0], dtype=np.uint64) << np.uint64(44))
+    order = np.argsort(keys | np.repeat(rows, pieces))
+    return ends[counts.indptr], words[order], np.repeat(counts.data / pieces, pieces)[order]
+
+
+def log_likelihoods(estimate: Estimate, block: Block) -> Array:
+    """Each document's log-probability, every token predicted only from earlier ones."""
+    counts, kernels = block.values, _kernels()
+    by_word, prior = np.array(estimate.components.T, order="C"), estimate.dispersions.copy()
+    scores = np.zeros(counts.shape[0])
+    # The numpy loop runs over positions, so it pays to give it many documents at once.
+    size = _SCORED_ENTRIES * (8 if kernels is kernels_numpy else 1)
+
+    def work(part: slice) -> None:
+        own = row_view(counts, part)
+        for piece in sparse_chunks(own.indptr, size):
+            sequence = _token_sequence(row_view(own, piece))
+            kernels.predict_tokens(*sequence, by_word, prior, scores[part][piece])
+
+    run_all(work, _thread_parts(counts))
+    return scores
+
+
+def score_and_tokens(estimate: Estimate, block: Block) -> tuple[float, float]:
+    """The block's weighted log-likelihood, and its weighted number of tokens."""
+    return block.weights @ log_likelihoods(estimate, block), block.weights @ row_sums(block.values)

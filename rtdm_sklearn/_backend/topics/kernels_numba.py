@@ -1,0 +1,92 @@
+"""The per-token loops for numba. `kernels_numpy` explains them, and tests hold the two equal."""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+from ..arrays import Array
+
+# No GIL, so that `threads.run_all` can spread documents over threads.
+_compile = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+
+
+@_compile
+def assign_tokens(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    weights: Array,
+    by_word: Array,
+    own_share: Array,
+    prior: Array,
+    assigned: Array,
+    n_rounds: int,
+    tolerance: float,
+    word_counts: Array,
+) -> None:
+    n_topics = len(prior)
+    mass, own_mass = np.empty(n_topics), np.empty(n_topics)
+    joint, updated = np.empty(n_topics), np.empty(n_topics)
+    for row in range(len(indptr) - 1):
+        for index in range(n_rounds):
+            collect = len(word_counts) > 0 and index == n_rounds - 1
+            for k in range(n_topics):
+                mass[k] = assigned[row, k] + prior[k]
+                own_mass[k] = mass[k] * own_share[k]
+                updated[k] = 0.0
+            for entry in range(indptr[row], indptr[row + 1]):
+                word, count = np.uint64(words[entry]), counts[entry]
+                total = overlap = 0.0
+                for k in range(n_topics):
+                    term = by_word[word, k] * mass[k]
+                    total += term
+                    overlap += term * (by_word[word, k] + count * own_mass[k])
+                total = max(total - overlap / total, 0.05 * total)
+                norm = 0.0
+                for k in range(n_topics):
+                    likelihood = by_word[word, k]
+                    joint[k] = likelihood * mass[k] / (total + likelihood + count * own_mass[k])
+                    norm += joint[k]
+                factor = count / norm
+                for k in range(n_topics):
+                    updated[k] += factor * joint[k]
+                if collect:
+                    factor *= weights[row]
+                    for k in range(n_topics):
+                        word_counts[word, k] += factor * joint[k]
+            change = length = 0.0
+            for k in range(n_topics):
+                change = max(change, abs(updated[k] - assigned[row, k]))
+                length += updated[k]
+                assigned[row, k] = updated[k]
+            if tolerance > 0 and change <= tolerance * length:
+                break
+
+
+@_compile
+def predict_tokens(
+    indptr: Array, words: Array, counts: Array, by_word: Array, prior: Array, scores: Array
+) -> None:
+    n_topics = len(prior)
+    for row in range(len(indptr) - 1):
+        precision = prior.sum()
+        mean = prior / precision
+        score = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            word, count = np.uint64(words[entry]), counts[entry]
+            probability = 0.0
+            for k in range(n_topics):
+                probability += by_word[word, k] * mean[k]
+            score += count * np.log(probability)
+            rate, inverse = count / (precision + count), 1 / probability
+            doubt = room = 1.0
+            for k in range(n_topics):
+                posterior = by_word[word, k] * mean[k] * inverse
+                mean[k] += rate * (posterior - mean[k])
+                doubt -= posterior * posterior
+                room -= mean[k] * mean[k]
+            doubt, room = max(doubt, 0.0), max(room, 1e-12)
+            gain = (precision + 2) / (1 + doubt / ((precision + 1) * room)) - 1 - precision
+            precision = max(precision + count * gain, precision / 2)
+        scores[row] = score

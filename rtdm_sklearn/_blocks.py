@@ -1,0 +1,105 @@
+"""Checks one block of rows and puts it in the backend's form. Runs on dask workers too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ._backend.arrays import Array, Sparse
+from ._backend.rows import Block, Rows
+
+# Third moments of larger values would overflow.
+_LARGEST_VALUE = 1e75
+
+
+class Source(NamedTuple):
+    """Validated input."""
+
+    rows: Rows
+    n_rows: int | None  # None on a cluster, where it may be unknown
+    # apply(function of a block, trailing shape, dtype) gives one output row for each input row.
+    apply: Callable[[Callable[[Block], Array], tuple[int, ...], type], Any]
+
+
+def as_csr(values: Any) -> Sparse:
+    """Float64 CSR with sorted, distinct, non-zero entries. The input is never changed."""
+    if not sp.issparse(values):
+        return sp.csr_array(values).astype(np.float64, copy=False)
+    if values.format != "csr":
+        # Widened before repeated entries are summed, or small integers would overflow.
+        entries = values.tocoo()
+        places = entries.row, entries.col
+        values = sp.csr_array((entries.data.astype(np.float64), places), shape=values.shape)
+    data = np.asarray(values.data, dtype=np.float64)
+    matrix = sp.csr_array((data, values.indices, values.indptr), shape=values.shape)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _first(values: Any, bad: Array) -> str:
+    index = int(np.argmax(bad))
+    column = values.indices[index] if sp.issparse(values) else index % values.shape[1]
+    return f"in column {column}"
+
+
+def check_values(values: Any, counts: bool) -> None:
+    flat = values.data if sp.issparse(values) else values.ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        ordinary = flat @ flat < _LARGEST_VALUE**2
+    if not ordinary:
+        if np.isnan(flat).any():
+            raise ValueError(
+                f"Input X contains NaN ({_first(values, np.isnan(flat))}). Drop those rows, or "
+                "fill the missing values in first."
+            )
+        huge = np.abs(flat) > _LARGEST_VALUE
+        if huge.any():
+            raise ValueError(
+                f"Input X contains infinity or a value above {_LARGEST_VALUE:g} "
+                f"({_first(values, huge)}). Drop those rows, or rescale the data."
+            )
+    if counts and flat.min(initial=0) < 0:
+        raise ValueError(
+            f"Negative values in data passed to RegularizedTensorLDA ({_first(values, flat < 0)})."
+            " It needs counts: do not centre or standardise them."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must hold one number for each row: expected shape ({n_rows},), got "
+            f"{weights.shape}."
+        )
+    if not ((weights >= 0) & (weights < _LARGEST_VALUE)).all():
+        raise ValueError(
+            "sample_weight must be finite and not negative (it has NaN, infinity or a negative "
+            "value). Give a row weight 0 to leave it out."
+        )
+    return weights
+
+
+def make_block(values: Any, sample_weight: Any, counts: bool) -> Block:
+    """``counts`` asks for non-negative values, in CSR form."""
+    if np.ma.is_masked(values):
+        raise ValueError("X has masked entries. Drop those rows, or fill them in with X.filled().")
+    if values.dtype.kind not in "fiub":
+        raise ValueError(f"X must hold real numbers, not {values.dtype}. Convert it with astype.")
+    if sp.issparse(values):
+        values = as_csr(values)
+    else:
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        values = as_csr(values) if counts else values
+    check_values(values, counts)
+    return Block(values, check_weights(sample_weight, values.shape[0]))

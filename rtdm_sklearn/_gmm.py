@@ -1,0 +1,241 @@
+"""The Gaussian mixture's estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ._backend.arrays import Array
+from ._backend.mixture.density import posterior
+from ._backend.mixture.family import MixtureFamily
+from ._backend.mixture.model import count_parameters
+from ._backend.protocols import Estimate, Track
+from ._backend.rows import Block
+from ._base import BaseRegularizedTensor
+from ._parameters import check_count
+
+
+def _responsibilities(estimate: Estimate, block: Block) -> Array:
+    return posterior(estimate, block)[0]
+
+
+def _labels(estimate: Estimate, block: Block) -> Array:
+    return posterior(estimate, block)[0].argmax(axis=1)
+
+
+def _log_densities(estimate: Estimate, block: Block) -> Array:
+    return posterior(estimate, block)[1]
+
+
+class RegularizedTensorGMM(BaseRegularizedTensor):
+    """A spherical Gaussian mixture by tensor decomposition, regularized through pseudo-data.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of clusters, at most 500.
+    regularizer : callable, optional
+        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
+        ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
+    n_pseudo : int, float or "auto", default="auto"
+        How many real rows the pseudo-data weigh. An int is a count, whose influence fades as data
+        grow. A float from 0 to 1 is a share of the training rows, and never fades. "auto" is a
+        quarter of the rows, at most 250. Zero gives the plain fit.
+    lam : float or "auto", default="auto"
+        The penalty's weight: the paper's lambda. "auto" takes a scale from the penalty's gradient
+        and backs off if that would wreck the fit. The "auto" rules may improve between releases.
+    strength : float, default=1.0
+        Multiplies ``lam``. With ``lam="auto"``, (0.1, 1, 10) is a grid that suits any data.
+    feature_names : array-like of str, optional
+        Names of the columns, for regularizers that use names. A data frame brings its own.
+    max_iter : int, default=300
+        The most steps of the pseudo-data loop.
+    tol : float, default=5e-3
+        The loop stops when ten steps gain less than this share of all that it has gained.
+    refine_iter : int, default=0
+        Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method;
+        on real data, whose clusters are seldom spheres, use about 20.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
+    verbose : int, default=0
+        If positive, show a progress bar for each long phase.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Means. Those that the regularizer names come first, in its order, and the rest by their
+        weight in the plain fit.
+    means_ : ndarray of shape (n_components, n_features)
+        The same array as ``components_``.
+    weights_ : ndarray of shape (n_components,)
+        Mixing weights, fitted on the real rows alone.
+    covariances_ : ndarray of shape (n_components,)
+        Each cluster's variance, fitted on the real rows alone.
+    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
+        The pseudo-points. Unless refined, ``components_`` is the plain fit of the real rows and
+        these, weighted by ones and ``pseudo_weights_``.
+    pseudo_weights_ : ndarray of shape (n_pseudo_rows,)
+        Their weights, which sum to ``n_pseudo_``.
+    unregularized_components_ : ndarray of shape (n_components, n_features)
+        The plain fit, unrefined, in the same row order.
+    fit_method_ : {"moments", "likelihood"}
+        "likelihood" if the moments could not identify the model; a warning gives the cause.
+    lam_ : float
+        The penalty's weight as used, ``strength`` included; 0 for a plain fit.
+    n_pseudo_ : float
+        The number of rows that the pseudo-data stood for; 0 for a plain fit.
+    history_ : dict of ndarray
+        For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
+        by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
+        refreshed step of least loss, or the start. Empty arrays for a plain fit.
+    n_iter_ : int
+        Steps of the loop; 1 for a plain fit.
+    converged_ : bool
+        Whether the loop stopped before ``max_iter``.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        The columns' names, if `fit` was given a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rtdm_sklearn import RegularizedTensorGMM
+    >>> from rtdm_sklearn.regularizers import Transfer
+    >>> means = 6 * np.eye(3, 5)
+    >>> random = np.random.default_rng(0)
+    >>> X = means[random.integers(3, size=90)] + random.normal(size=(90, 5))
+    >>> known = Transfer(means[[2]])  # one known mean: it becomes component 0
+    >>> model = RegularizedTensorGMM(3, regularizer=known, random_state=0).fit(X)
+    >>> model.predict(means[[2]]).tolist()
+    [0]
+    """
+
+    _takes_counts = False
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        regularizer: Any = None,
+        n_pseudo: int | float | str = "auto",
+        lam: float | str = "auto",
+        strength: float = 1.0,
+        feature_names: Any = None,
+        max_iter: int = 300,
+        tol: float = 5e-3,
+        refine_iter: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.regularizer = regularizer
+        self.n_pseudo = n_pseudo
+        self.lam = lam
+        self.strength = strength
+        self.feature_names = feature_names
+        self.max_iter = max_iter
+        self.tol = tol
+        self.refine_iter = refine_iter
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
+    @property
+    def means_(self) -> Array:
+        return self.components_
+
+    def _family(self, track: Track) -> MixtureFamily:
+        return MixtureFamily(int(self.n_components), track)
+
+    def _estimate(self) -> Estimate:
+        return Estimate(self.components_, self.weights_, self.covariances_)
+
+    def _set_dispersions(self, dispersions: Array) -> None:
+        self.covariances_ = dispersions
+
+    def _log_likelihoods(self) -> Callable[[Block], Array]:
+        return partial(_log_densities, self._estimate())
+
+    def _draw(self, n_samples: int, random: np.random.RandomState) -> tuple[Array, Array]:
+        labels = random.choice(len(self.weights_), size=n_samples, p=self.weights_)
+        noise = random.standard_normal((n_samples, self.n_features_in_))
+        return self.components_[labels] + np.sqrt(self.covariances_[labels, None]) * noise, labels
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each cluster's responsibility for each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples, n_components)
+            Rows that sum to 1.
+        """
+        source = self._read(X)
+        return source.apply(partial(_responsibilities, self._estimate()), self.weights_.shape, float)
+
+    def transform(self, X: Any) -> Any:
+        """The same as `predict_proba`, in the container that ``set_output`` asks for."""
+        return self.predict_proba(X)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable cluster of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            Indices into ``means_``.
+        """
+        return self._read(X).apply(partial(_labels, self._estimate()), (), np.intp)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on ``X``. Lower is better."""
+        total, n_rows = self._weighted_total(self._read(X))
+        return float(count_parameters(*self.components_.shape) * np.log(n_rows) - 2 * total)
+
+    def aic(self, X: Any) -> float:
+        """Akaike's information criterion on ``X``. Lower is better."""
+        total, _ = self._weighted_total(self._read(X))
+        return 2 * count_parameters(*self.components_.shape) - 2 * total
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Draw rows from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows.
+        labels : ndarray of shape (n_samples,)
+            The cluster behind each.
+        """
+        check_is_fitted(self)
+        check_count(n_samples, "n_samples", 1)
+        return self._draw(n_samples, check_random_state(self.random_state))

@@ -1,0 +1,125 @@
+"""From whatever container holds X to validated blocks of rows."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array, validate_data
+
+from ._backend.arrays import Array, chunks, row_view, sparse_chunks
+from ._backend.rows import Block, LocalRows, Rows
+from ._blocks import Source, as_csr, check_weights, make_block
+from ._optional import require
+
+_DENSE_BLOCK = 1 << 18
+_SPARSE_BLOCK = 1 << 20
+# What an empty row weighs, in stored values, when blocks are cut: each has K numbers of its own.
+_ROW_OVERHEAD = 16
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def _is_mapped(X: Any) -> bool:
+    array = X.data if sp.issparse(X) and X.format == "csr" else X
+    if not isinstance(array, np.ndarray) or X.ndim != 2 or array.size <= _DENSE_BLOCK:
+        return False
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def _refuse_text(X: Any) -> None:
+    try:
+        first = X if isinstance(X, str) else next(iter(X.iloc[:1].values if hasattr(X, "iloc") else X))
+        if not isinstance(first, str | bytes):
+            first = next(iter(first))
+    except (TypeError, StopIteration):
+        return
+    if isinstance(first, str | bytes):
+        try:
+            float(first)
+        except ValueError:
+            raise ValueError(
+                "X holds raw text, but this estimator needs a matrix of numbers. For documents, "
+                "use TextTopicModel(CountVectorizer(), RegularizedTensorLDA())."
+            ) from None
+
+
+def _unpack_frame(X: Any) -> Any:
+    """scikit-learn would read every sparse column's fill value as zero, NaN included."""
+    if not hasattr(X, "iloc") or X.ndim != 2:
+        return X
+    fills = [getattr(dtype, "fill_value", None) for dtype in X.dtypes]
+    if all(fill is None for fill in fills):
+        return X
+    if all(isinstance(fill, int | float | np.number | np.bool_) and fill == 0 for fill in fills):
+        return X.sparse.to_coo()
+    return X.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _in_memory(X: Any, estimator: Any, min_rows: int) -> Any:
+    if np.ma.is_masked(X):
+        return X  # `make_block` refuses it
+    X = _unpack_frame(X)
+    if sp.issparse(X) and X.ndim == 2 and X.dtype.kind != "c":
+        X = as_csr(X)
+    # Narrow types are widened block by block, or after they are made sparse.
+    narrow = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
+    try:
+        return check_array(
+            np.asarray(X) if narrow else X,
+            accept_sparse="csr",
+            dtype=None if narrow else np.float64,
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            estimator=estimator,
+        )
+    except ValueError:
+        _refuse_text(X)
+        raise
+
+
+def _parts(X: Any) -> list[slice]:
+    if sp.issparse(X):
+        work = X.indptr + _ROW_OVERHEAD * np.arange(len(X.indptr))
+        return list(sparse_chunks(work, _SPARSE_BLOCK // (4 if _is_mapped(X) else 1)))
+    return list(chunks(len(X), max(X.shape[1], _ROW_OVERHEAD), _DENSE_BLOCK))
+
+
+def _load(X: Any, weights: Array, counts: bool, part: slice) -> Block:
+    return make_block(row_view(X, part) if sp.issparse(X) else X[part], weights[part], counts)
+
+
+def _gather(
+    rows: Rows, function: Callable[[Block], Array], shape: tuple[int, ...], dtype: type
+) -> Array:
+    # Lists add by joining.
+    return np.concatenate(rows.sum(lambda block: [function(block)]) or [np.empty((0, *shape), dtype)])
+
+
+def read(
+    estimator: Any, X: Any, sample_weight: Any, *, counts: bool, reset: bool, min_rows: int = 1
+) -> Source:
+    """Validate X against ``estimator``, setting its width and names if ``reset``."""
+    if is_dask(X):
+        require("dask.array", "dask", "A dask input")
+        from ._dask import read_dask
+
+        return read_dask(estimator, X, sample_weight, counts=counts, reset=reset)
+    mapped = _is_mapped(X)
+    values = X if mapped else _in_memory(X, estimator, min_rows)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    weights = check_weights(sample_weight, values.shape[0])
+    if counts and not mapped and not sp.issparse(values) and len(values):
+        pieces = [_load(values, weights, counts, part).values for part in _parts(values)]
+        values = sp.vstack(pieces, format="csr")
+    load, parts = partial(_load, values, weights, counts), _parts(values)
+    rows = LocalRows(parts, load) if mapped else LocalRows([load(part) for part in parts])
+    return Source(rows, values.shape[0], partial(_gather, rows))

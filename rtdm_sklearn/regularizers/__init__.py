@@ -1,0 +1,26 @@
+"""Built-in regularizers, and the types for writing your own.
+
+Each is a callable ``R(A) -> scalar`` whose parameters a search can reach, as in
+``regularizer__sigma``. Wherever one takes columns, strings are names and ints are positions.
+"""
+
+from .._backend.penalty import Context, Penalty
+from ._anticorrelation import AntiCorrelation
+from ._gaussian import GaussianPrior
+from ._hierarchy import Hierarchy
+from ._seeds import SeedWords
+from ._sparsity import DirichletSparsity
+from ._sum import Sum
+from ._transfer import Transfer
+
+__all__ = [
+    "AntiCorrelation",
+    "Context",
+    "DirichletSparsity",
+    "GaussianPrior",
+    "Hierarchy",
+    "Penalty",
+    "SeedWords",
+    "Sum",
+    "Transfer",
+]

@@ -1,0 +1,32 @@
+"""A penalty on overlap between components."""
+
+from __future__ import annotations
+
+import autograd.numpy as anp
+
+from .._backend.arrays import Array
+from .._backend.penalty import Context, Penalty
+from ._base import Setting, SimpleRegularizer
+
+
+def _dot_products(topics: Array) -> Array:
+    return anp.sum(anp.sum(topics, axis=0) ** 2) - anp.sum(topics * topics)
+
+
+def _squared_cosines(means: Array) -> Array:
+    units = means / anp.sqrt(anp.sum(means * means, axis=1, keepdims=True) + 1e-200)
+    return anp.sum((anp.dot(units, units.T) * (1 - anp.eye(len(means)))) ** 2)
+
+
+class AntiCorrelation(SimpleRegularizer):
+    """Make components differ: the sum over ``i != j`` of ``A[i] @ A[j]``.
+
+    That sum has no lower bound on a mixture's signed means, so there the penalty is the sum of
+    their squared cosines.
+    """
+
+    def _penalty(self, setting: Setting) -> Penalty:
+        return Penalty(_dot_products if setting.kind == "topics" else _squared_cosines)
+
+    def _auto_lam(self, context: Context, penalty: Penalty) -> float:
+        return 0.25 * context.unit(penalty)

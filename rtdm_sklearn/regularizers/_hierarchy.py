@@ -1,0 +1,197 @@
+"""A reward for topics whose words lie close together in an ontology."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from autograd.extend import defvjp, primitive
+from autograd.tracer import getval
+
+from .._backend.arrays import Array
+from .._backend.penalty import Context, Penalty
+from .._parameters import check_real
+from ._base import Setting, SimpleRegularizer, require_topics
+from ._names import Columns, align, string_labels, unnamed_data_message
+from ._tree import Path, tree_closeness
+
+_OWNER = "Hierarchy's distances"
+Multiply = Callable[[Array], Array]
+
+
+@primitive
+def _quadratic(topics: Array, image: Array) -> Array:
+    """``sum(A * (A C))`` for a symmetric ``C``, given ``A C``: one product serves both ways."""
+    return np.vdot(topics, image)
+
+
+defvjp(_quadratic, lambda _, topics, image: lambda g: 2 * g * image)
+
+
+def _checked_distances(distances: Any) -> Array:
+    sparse = sp.issparse(distances)
+    matrix = sp.coo_array(distances, dtype=float) if sparse else np.asarray(distances, dtype=float)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{_OWNER} must be a square matrix; its shape is {matrix.shape}.")
+    if sparse:
+        valid = (matrix.data >= 0) | (matrix.row == matrix.col)
+    else:
+        valid = (matrix > 0) | np.eye(len(matrix), dtype=bool)
+    if not valid.all():
+        raise ValueError(
+            f"{_OWNER} must be positive off the diagonal, but hold NaN, zero or a negative value. "
+            "Mark unrelated features with inf, or leave them out of a sparse matrix."
+        )
+    return matrix
+
+
+class Hierarchy(SimpleRegularizer):
+    """Favour topics of related words: ``-sum(A[k, i] * A[k, j] / distance[i, j])``, ``i != j``.
+
+    Give either ``distances`` or, through `from_paths`, positions in a tree.
+
+    Parameters
+    ----------
+    distances : array-like, sparse matrix or data frame of shape (n_features, n_features)
+        Positive distances between features. ``inf``, or a gap in a sparse matrix, means
+        unrelated. The diagonal is ignored.
+    feature_names : array-like of str, optional
+        Names of the matrix's columns, if it is not a frame. When the data have names too, columns
+        are matched by name, and features that the matrix lacks are unrelated to all.
+    paths : mapping or sequence, optional
+        See `from_paths`.
+    separator : str, default="."
+        What separates the levels of a path.
+    max_distance : float, optional
+        Features further apart than this count as unrelated.
+    """
+
+    def __init__(
+        self,
+        distances: Any = None,
+        *,
+        feature_names: Any = None,
+        paths: Any = None,
+        separator: str = ".",
+        max_distance: float | None = None,
+    ) -> None:
+        self.distances = distances
+        self.feature_names = feature_names
+        self.paths = paths
+        self.separator = separator
+        self.max_distance = max_distance
+
+    @classmethod
+    def from_paths(
+        cls, paths: Any, *, separator: str = ".", max_distance: float | None = None
+    ) -> Hierarchy:
+        """Take distances from tree paths, such as MeSH numbers.
+
+        The distance is the number of edges between two features' nearest paths, and at least 1.
+        Paths whose first levels differ are unrelated.
+
+        Parameters
+        ----------
+        paths : mapping or sequence
+            For each feature name (or, as a sequence, each column), a path such as
+            ``"M01.060.116"``, a list of paths, or None. Names that the data lack are ignored.
+        separator : str, default="."
+            What separates the levels of a path.
+        max_distance : float, optional
+            Features further apart than this count as unrelated.
+
+        Returns
+        -------
+        Hierarchy
+            The regularizer.
+        """
+        return cls(paths=paths, separator=separator, max_distance=max_distance)
+
+    def _limit(self) -> float:
+        if self.max_distance is None:
+            return np.inf
+        return check_real(self.max_distance, "max_distance", positive=True)
+
+    def _split(self, entry: Any) -> list[Path]:
+        if entry is None or (isinstance(entry, float) and np.isnan(entry)):
+            return []
+        listed = list(entry) if np.iterable(entry) and not isinstance(entry, str) else [entry]
+        if not all(isinstance(path, str) for path in listed):
+            raise TypeError(f"Hierarchy's paths must be strings, such as 'A01.236'; got {entry!r}.")
+        cleaned = (path.strip().strip(self.separator) for path in listed)
+        return [tuple(path.split(self.separator)) for path in cleaned if path]
+
+    def _column_paths(self, n_features: int, names: Array | None) -> list[list[Path]]:
+        named = isinstance(self.paths, Mapping) or string_labels(getattr(self.paths, "index", None))
+        entries = list(self.paths.items()) if named else list(enumerate(self.paths))
+        if not named and len(entries) != n_features:
+            raise ValueError(
+                f"Hierarchy's paths have {len(entries)} entries, but X has {n_features} features. "
+                "Give one entry for each column, or a mapping from names to paths."
+            )
+        found, columns = Columns(n_features, names, "Hierarchy").match([key for key, _ in entries])
+        paths: list[list[Path]] = [[] for _ in range(n_features)]
+        for index, column in zip(found, columns, strict=True):
+            paths[column] = sorted({*paths[column], *self._split(entries[index][1])})
+        if not any(paths):
+            raise ValueError("No feature of X has a path in Hierarchy's paths. Check the names.")
+        return paths
+
+    def _own_names(self) -> Any:
+        if self.feature_names is not None:
+            return self.feature_names
+        columns = string_labels(getattr(self.distances, "columns", None))
+        index = string_labels(getattr(self.distances, "index", None))
+        if columns and index and columns != index:
+            raise ValueError(f"{_OWNER} must list the same names, in one order, on both axes.")
+        return columns
+
+    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
+        require_topics(self, kind)
+        self._limit()
+        if (self.distances is None) == (self.paths is None):
+            raise ValueError("Hierarchy needs either distances or paths, and not both.")
+        if self.paths is not None:
+            self._column_paths(shape[1], feature_names)
+        else:
+            width = _checked_distances(self.distances).shape[0]
+            align(self._own_names(), width, shape[1], feature_names, _OWNER)
+
+    def _matrix_closeness(self, setting: Setting) -> Multiply:
+        matrix, names = _checked_distances(self.distances), self._own_names()
+        n_features = setting.components.shape[1]
+        own, columns = align(names, matrix.shape[0], n_features, setting.feature_names, _OWNER)
+        if names is not None and setting.feature_names is None:
+            setting.warn(unnamed_data_message(_OWNER))
+        if sp.issparse(matrix):
+            kept = (matrix.row != matrix.col) & (matrix.data > 0) & (matrix.data <= self._limit())
+            places = matrix.row[kept], matrix.col[kept]
+            closeness = sp.csr_array((1 / matrix.data[kept], places), matrix.shape)[own][:, own]
+        else:
+            matrix = matrix[np.ix_(own, own)]
+            np.fill_diagonal(matrix, np.inf)
+            closeness = (matrix <= self._limit()) / matrix
+        closeness = (closeness + closeness.T) / 2
+
+        def multiply(by_word: Array) -> Array:
+            image = np.zeros_like(by_word)
+            image[columns] = closeness @ by_word[columns]
+            return image
+
+        return multiply
+
+    def _penalty(self, setting: Setting) -> Penalty:
+        if self.paths is None:
+            multiply = self._matrix_closeness(setting)
+        else:
+            paths = self._column_paths(setting.components.shape[1], setting.feature_names)
+            multiply = tree_closeness(paths, self._limit())
+        return Penalty(lambda A: -_quadratic(A, multiply(getval(A).T).T))
+
+    def _auto_lam(self, context: Context, penalty: Penalty) -> float:
+        return TUNE["u"] * context.unit(penalty)
+
+
+TUNE = {"u": 0.5}

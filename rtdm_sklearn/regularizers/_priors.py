@@ -1,0 +1,53 @@
+"""Reading components, and their names, out of arrays, data frames and fitted models."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from sklearn.pipeline import Pipeline
+
+from .._backend.arrays import Array
+from ._names import finite_array, string_labels
+
+OWNER = "Transfer's prior"
+
+
+class Prior(NamedTuple):
+    components: Array
+    feature_names: Any
+    component_names: list[str] | None
+
+
+def _of_model(model: Any) -> Prior:
+    model = getattr(model, "best_estimator_", model)
+    model = getattr(model, "model_", model)
+    if hasattr(model, "steps"):
+        prior = _of_model(model.steps[-1][1])
+        texts = [step for _, step in model.steps[:-1] if hasattr(step, "vocabulary_")]
+        if prior.feature_names is None and texts:
+            prior = prior._replace(feature_names=Pipeline(model.steps[:-1]).get_feature_names_out())
+        return prior
+    names = getattr(model, "_feature_names", getattr(model, "feature_names_in_", None))
+    for attribute in ("means_", "cluster_centers_", "components_"):
+        if hasattr(model, attribute):
+            components = finite_array(getattr(model, attribute), OWNER)
+            return Prior(components, names, getattr(model, "_component_names", None) or None)
+    raise ValueError(
+        f"{OWNER}, {type(model).__name__}, is not fitted, or has no components_, means_ or "
+        "cluster_centers_. Fit it first, or pass an array."
+    )
+
+
+def read_prior(prior: Any) -> Prior:
+    if isinstance(prior, Prior):
+        return prior
+    if hasattr(prior, "get_params"):
+        return _of_model(prior)
+    components = finite_array(prior, OWNER)
+    if components.ndim != 2 or components.size == 0:
+        raise ValueError(
+            f"{OWNER} has shape {components.shape}. It needs one row for each known component and "
+            "one column for each feature; for a single component, pass [row]."
+        )
+    columns, index = getattr(prior, "columns", None), getattr(prior, "index", None)
+    return Prior(components, string_labels(columns), string_labels(index))

@@ -1,0 +1,122 @@
+"""Several regularizers at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._backend.arrays import Array
+from .._backend.penalty import Context, Penalty, resolve, summarize_block
+from .._backend.rows import Block
+from .._parameters import check_real, check_regularizer
+from ._base import Regularizer, check_ahead, summary_key
+
+
+class Sum(Regularizer):
+    """A weighted sum of regularizers.
+
+    With ``lam="auto"``, each part is first scaled by the ``lam`` that it would get alone, so parts
+    of any scale all act. With a float ``lam``, the sum is taken as it stands.
+
+    Parameters
+    ----------
+    regularizers : list of (str, callable)
+        Named parts. A search reaches them as ``regularizer__name`` and
+        ``regularizer__name__parameter``. Parts that place components (seeds, priors) all claim
+        the first places, in order.
+    weights : list of float, or mapping from name to float, optional
+        The parts' weights; 1 by default. Zero switches a part off.
+    """
+
+    def __init__(self, regularizers: Any, *, weights: Any = None) -> None:
+        self.regularizers = regularizers
+        self.weights = weights
+
+    def _named(self) -> dict[str, Any]:
+        """The parts by name; empty if malformed, since only fitting may raise for that."""
+        try:
+            return {name: part for name, part in self.regularizers if isinstance(name, str)}
+        except (TypeError, ValueError):
+            return {}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters; if ``deep``, also each part by name, and its own parameters."""
+        parameters = super().get_params(deep=False)
+        for name, part in self._named().items() if deep else ():
+            parameters.setdefault(name, part)
+            if isinstance(part, BaseEstimator):
+                parameters |= {f"{name}__{key}": value for key, value in part.get_params().items()}
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Sum:
+        """Set parameters, replace parts by name, or set the parts' own parameters."""
+        self.regularizers = parameters.pop("regularizers", self.regularizers)
+        named = self._named()
+        if any(name in parameters for name in named):
+            self.regularizers = [(name, parameters.pop(name, part)) for name, part in named.items()]
+        return super().set_params(**parameters)
+
+    def _terms(self) -> list[tuple[float, Any]]:
+        named = self._named()
+        if not named or len(named) != len(self.regularizers):
+            raise ValueError("Sum takes a list of (name, regularizer) pairs with distinct names.")
+        for name, part in named.items():
+            if "__" in name or name in ("regularizers", "weights"):
+                raise ValueError(f"The name {name!r} clashes with Sum's parameters. Rename it.")
+            check_regularizer(part, f"Sum's part {name!r}")
+        weights = {} if self.weights is None else self.weights
+        if isinstance(weights, Mapping) and set(weights) <= set(named):
+            weights = [weights.get(name, 1.0) for name in named]
+        if np.shape(weights) != (len(named),):
+            raise ValueError(f"Sum needs a weight for each of {list(named)}; got {self.weights!r}.")
+        checked = [check_real(weight, "Each of Sum's weights") for weight in weights]
+        return list(zip(checked, named.values(), strict=True))
+
+    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
+        for _, part in self._terms():
+            check_ahead(part, shape, feature_names, kind)
+
+    def _summary_key(self) -> Any:
+        return [summary_key(part) for _, part in self._terms()]
+
+    def __call__(self, components: Array) -> Array:
+        """The weighted sum of the parts' penalties."""
+        return sum(weight * part(components) for weight, part in self._terms())
+
+    def summarize(self, X: Any, sample_weight: Array, feature_names: Array | None) -> Any:
+        """The parts' summaries of one block of rows."""
+        block = Block(X, sample_weight)
+        return tuple(summarize_block(part, feature_names, block) for _, part in self._terms())
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        terms = self._terms()
+        scaled = []
+        for (weight, part), name, summary in zip(
+            terms, self._named(), context.summary or [None] * len(terms), strict=True
+        ):
+            penalty = resolve(part, replace(context, summary=summary))
+            assert penalty.auto_lam is not None
+            if context.lam_is_auto and np.isinf(penalty.auto_lam):
+                context.warn(f"Sum's part {name!r} has no gradient at the plain fit; it was skipped.")
+            elif weight > 0:
+                scaled.append((weight * (penalty.auto_lam if context.lam_is_auto else 1), penalty))
+        costs = [(weight, part.match_cost) for weight, part in scaled if part.match_cost]
+
+        def match_cost(A: Array) -> Array:
+            tables = [weight * np.asarray(cost(A)) for weight, cost in costs]
+            total = np.zeros((max(map(len, tables)), len(A)))
+            for table in tables:
+                total[: len(table)] += table
+            return total
+
+        return Penalty(
+            lambda A: sum((weight * part.value(A) for weight, part in scaled), 0.0),
+            match_cost=match_cost if costs else None,
+            auto_lam=1.0 if scaled else 0.0,
+            component_names=next((p.component_names for _, p in scaled if p.component_names), None),
+        )
