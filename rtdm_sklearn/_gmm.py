@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -172,7 +173,7 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         noise = random.standard_normal((n_samples, self.n_features_in_))
         return self.components_[labels] + np.sqrt(self.covariances_[labels, None]) * noise, labels
 
-    def predict_proba(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Any:
         """Each cluster's responsibility for each row.
 
         Parameters
@@ -185,12 +186,22 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         ndarray or dask array of shape (n_samples, n_components)
             Rows that sum to 1.
         """
-        source = self._read(X)
-        return source.apply(partial(_responsibilities, self._estimate()), self.weights_.shape, float)
+        return self._transform(X)
 
-    def transform(self, X: Any) -> Any:
-        """The same as `predict_proba`, in the container that ``set_output`` asks for."""
-        return self.predict_proba(X)
+    def _transform(self, X: Any) -> Any:
+        source = self._read(X)
+        function = partial(_responsibilities, self._estimate())
+        return source.apply(function, self.weights_.shape, float)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The same as `transform`, but unaffected by ``set_output``, and not for sparse matrices."""
+        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
+        if sp.issparse(X):
+            raise TypeError(
+                "predict_proba does not take a sparse matrix. Call transform, which does, and "
+                "gives the same numbers."
+            )
+        return self._transform(X)
 
     def predict(self, X: Any) -> Any:
         """The most probable cluster of each row.

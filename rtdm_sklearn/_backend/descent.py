@@ -28,10 +28,13 @@ class Point(NamedTuple):
 
 
 class Descent:
-    """Minimises ``cost + lam * penalty``. A step that raises the loss is taken back."""
+    """Minimises ``cost + lam * penalty``. A step that raises the loss is taken back.
 
-    def __init__(self, penalty: Callable[[Array], Array], lam: float) -> None:
-        self._penalty, self._lam = penalty, lam
+    No variable moves further than ``reach`` from its start.
+    """
+
+    def __init__(self, penalty: Callable[[Array], Array], lam: float, reach: float) -> None:
+        self._penalty, self._lam, self._reach = penalty, lam, reach
         self._rate = _FIRST_RATE
         self._mean: Array = 0.0
         self._square: Array = 0.0
@@ -66,6 +69,9 @@ class Descent:
 
     def _evaluate(self, variables: Array) -> tuple[Point, Callable[[float], Array]]:
         seen = []
+        if self._reach < np.inf:
+            start = self._data.start
+            variables = np.clip(variables, start - self._reach, start + self._reach)
 
         def loss(variables: Array) -> Array:
             cost, components = self._data.evaluate(variables)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..exceptions import IdentifiabilityWarning, RegularizerWarning
 from .arrays import Array
+from .descent import Descent
 from .penalty import Context, Penalty, placement, resolve
 from .probe import describe
 from .protocols import Estimate, Model, NotIdentified, Track
@@ -21,6 +22,10 @@ _AUTO_PSEUDO_CAP = 250
 _FALLBACK_ROUNDS = 30
 _MAX_BACK_OFFS = 5
 _BACK_OFF = 3.0
+# How far pseudo-rows may move once a penalty has run away: a factor of 2 on a word's probability.
+_SHORT_REACH = 0.7
+# A lam this many times the automatic one is meant, whatever it does to the components.
+_DELIBERATE = 10.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Result:
     method: str
     lam: float = 0.0
     n_pseudo: float = 0
+    reach: float = np.inf
     pseudo: Block | None = None
     variables: Array | None = None
     history: dict[str, Array] = field(default_factory=lambda: as_history([]))
@@ -58,6 +64,9 @@ class Result:
     component_names: Sequence[str] | None = None
     # The penalty of the plain fit and of the answer.
     penalties: tuple[float, float] | None = None
+
+    def descent(self, penalty: Penalty) -> Descent:
+        return Descent(penalty.value, self.lam, self.reach)
 
 
 def _fit_plain(model: Model) -> Result:
@@ -82,20 +91,35 @@ def _refined(model: Model, result: Result, settings: Settings, penalty: Penalty 
     if settings.refine_iter == 0:
         return result
     start, rounds = result.estimate, settings.refine_iter
-    estimate, _ = refine(model, start, rounds, settings.track, penalty, result.lam, result.n_pseudo)
+    descent = penalty and result.descent(penalty)
+    estimate, _ = refine(model, start, rounds, settings.track, descent, result.n_pseudo)
     if result.method == "moments":
         estimate = model.temper(start, estimate)
     return replace(result, estimate=estimate)
 
 
+class _Runaway(Exception):
+    """A penalty that rewards extremes has begun to take a component over."""
+
+
 def _penalized(
-    model: Model, base: Result, settings: Settings, penalty: Penalty, warm_start: Array | None
+    model: Model,
+    base: Result,
+    settings: Settings,
+    penalty: Penalty,
+    warm_start: Array | None,
+    watched: bool,
 ) -> Result:
+    def watch(components: Array) -> None:
+        if watched and model.lost_component(base.plain, components):
+            raise _Runaway
+
     if base.method == "likelihood":
         rounds = min(_FALLBACK_ROUNDS, settings.max_iter)
         estimate, records = refine(
-            model, base.plain, rounds, settings.track, penalty, base.lam, base.n_pseudo
+            model, base.plain, rounds, settings.track, base.descent(penalty), base.n_pseudo
         )
+        watch(estimate.components)
         losses = np.array([record[0] for record in records])
         settled = rounds == _FALLBACK_ROUNDS or np.ptp(losses[-3:]) < settings.tol * np.ptp(losses)
         history = as_history(records)
@@ -106,12 +130,14 @@ def _penalized(
     outcome = optimize(
         data,
         penalty,
-        base.lam,
+        base.descent(penalty),
         max_iter=settings.max_iter,
         tol=settings.tol,
         track=settings.track,
+        watch=watch,
         warm_start=warm_start,
     )
+    watch(outcome.estimate.components)
     return replace(
         base,
         estimate=model.calibrate(outcome.estimate),
@@ -126,25 +152,24 @@ def _penalized_safely(
     model: Model, base: Result, settings: Settings, penalty: Penalty, warm_start: Array | None
 ) -> Result:
     """Back an automatic ``lam`` off while it wrecks the fit; warn of any ``lam`` that does."""
-    name, lam = describe(settings.regularizer), base.lam
-    for _ in range(_MAX_BACK_OFFS + 1 if settings.lam == "auto" else 1):
-        result = _penalized(model, replace(base, lam=lam), settings, penalty, warm_start)
-        damage = model.damage(base.plain, result.estimate)
-        if damage <= 1:
+    assert penalty.auto_lam is not None
+    watched = penalty._cautious and base.lam < _DELIBERATE * penalty.auto_lam
+    for attempt in range(_MAX_BACK_OFFS + 1 if settings.lam == "auto" else 1):
+        trial = replace(base, lam=base.lam / _BACK_OFF**attempt)
+        try:
+            result = _penalized(model, trial, settings, penalty, warm_start, watched)
+        except _Runaway:
+            trial = replace(trial, reach=_SHORT_REACH)
+            result = _penalized(model, trial, settings, penalty, warm_start, False)
+        wrecked = model.damage(base.plain, result.estimate) > 1
+        if not wrecked:
             break
-        lam /= _BACK_OFF
-    if damage > 1:
+    name = describe(settings.regularizer)
+    if wrecked:
         message = (
             f"The regularizer {name} contradicts the data, and at lam={result.lam:.3g} the fit to "
             "the real rows was sacrificed to it. Check the prior, or lower lam, strength or "
             "n_pseudo."
-        )
-        model.notes.append(RegularizerWarning(message))
-    elif result.lam < base.lam:
-        message = (
-            f"The regularizer {name} contradicts the data: lam='auto' backed off from "
-            f"{base.lam:.3g} to {result.lam:.3g} to save the fit. Check the prior, or lower "
-            "strength or n_pseudo."
         )
         model.notes.append(RegularizerWarning(message))
     return result

@@ -44,6 +44,8 @@ class Penalty:
     match_cost: Callable[[Array], Array] | None = None
     auto_lam: float | None = None
     component_names: Sequence[str] | None = None
+    # Whether to rein the pseudo-rows in if a component turns into another thing altogether.
+    _cautious: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -143,4 +145,6 @@ def resolve(regularizer: Any, context: Context) -> Penalty:
         auto_lam = _CAUTIOUS_UNITS * unit
     if not auto_lam >= 0:
         raise ValueError(f"The auto_lam of {name} must not be negative or NaN; it is {auto_lam}.")
-    return replace(penalty, value=guarded(penalty.value, name), auto_lam=float(auto_lam))
+    cautious = penalty._cautious or penalty.auto_lam is None
+    value = guarded(penalty.value, name)
+    return replace(penalty, value=value, auto_lam=float(auto_lam), _cautious=cautious)

@@ -89,6 +89,9 @@ class Model(Protocol):
     def damage(self, plain: Estimate, estimate: Estimate) -> float:
         """How much worse than ``plain`` the real rows find ``estimate``; 1 is a wrecked fit."""
 
+    def lost_component(self, plain: Estimate, components: Array) -> bool:
+        """Whether some component no longer resembles its plain self."""
+
     def likelihood_step(self, estimate: Estimate, state: Any) -> tuple[Estimate, Any]:
         """One round of EM. ``state`` is None at first, then what the last round returned."""
 

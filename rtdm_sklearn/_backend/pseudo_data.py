@@ -7,6 +7,7 @@ exactly the decomposition of their union.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from .penalty import Penalty, assign, placement
 from .protocols import Estimate, NotIdentified, PseudoRows, Track
 
 _WINDOW = 10
-_REFRESH_EVERY = 25
+_FIRST_INTERVAL = 15
+_LONGEST_INTERVAL = 40
+_MAX_MISSES = 4
 # The move of the components, relative to their spread, that makes a basis stale.
 _STALE_DRIFT = 0.05
 HISTORY_KEYS = ("loss", "pseudo_cost", "penalty", "refreshed")
@@ -48,9 +51,8 @@ def _drifted(before: Array, now: Array) -> bool:
 
 
 class _Loop:
-    def __init__(self, data: PseudoRows, penalty: Penalty, lam: float) -> None:
-        self.data, self.penalty = data, penalty
-        self.descent = Descent(penalty.value, lam)
+    def __init__(self, data: PseudoRows, penalty: Penalty, descent: Descent) -> None:
+        self.data, self.penalty, self.descent = data, penalty, descent
         self.best: tuple[Point, Estimate] | None = None
 
     def refresh(self, point: Point) -> bool:
@@ -71,20 +73,21 @@ class _Loop:
 def optimize(
     data: PseudoRows,
     penalty: Penalty,
-    lam: float,
+    descent: Descent,
     *,
     max_iter: int,
     tol: float,
     track: Track,
+    watch: Callable[[Array], None],
     warm_start: Array | None = None,
 ) -> Outcome:
     """Minimise ``cost(P) + lam * penalty(TDM(X and P))`` over the pseudo-data ``P``.
 
     The loop ends when ten steps gain less than ``tol`` of all that was gained so far, a rule
-    that neither the penalty's scale nor an added constant changes.
+    that neither the penalty's scale nor an added constant changes. ``watch`` sees the components
+    every few steps, and may raise to end the loop.
     """
-    loop = _Loop(data, penalty, lam)
-    descent = loop.descent
+    loop = _Loop(data, penalty, descent)
     descent.begin(data, data.start)
     first = anchor = descent.point
     if warm_start is not None and warm_start.shape == data.start.shape:
@@ -93,27 +96,32 @@ def optimize(
             descent.begin(data, data.start)
 
     records, gains = [], [first.loss - descent.point.loss]
-    since_refresh, converged = 0, False
+    interval, since_refresh, n_misses, converged = _FIRST_INTERVAL, 0, 0, False
     for step in track(range(max_iter), "pseudo-data"):
         before = descent.point.loss
         descent.step()
         point, since_refresh = descent.point, since_refresh + 1
+        if step % 4 == 3:
+            watch(point.components)
         gains.append(gains[-1] + before - point.loss)
+        negligible = tol * gains[-1]
         converged = descent.stalled or (
-            since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= tol * gains[-1]
+            since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= negligible
         )
-        stale = since_refresh >= _REFRESH_EVERY and _drifted(anchor.components, point.components)
-        refreshed = converged or stale or step + 1 == max_iter
+        moved = _drifted(anchor.components, point.components)
+        refreshed = converged or (moved and since_refresh >= interval) or step + 1 == max_iter
         if refreshed:
-            record = np.inf if loop.best is None else loop.best[0].loss
+            record = first.loss if loop.best is None else loop.best[0].loss
             refreshed = loop.refresh(point)
-            moved = _drifted(anchor.components, point.components)
+            # The interval is a trust region: it halves when the still basis has misled.
+            error = descent.point.loss - point.loss
+            misled = moved and error > max((anchor.loss - point.loss) / 2, 10 * negligible)
+            interval = max(interval // 2, 3) if misled else min(2 * interval, _LONGEST_INTERVAL)
             anchor, since_refresh = descent.point, 0
             # Exact losses have the last word: they are all that can be returned.
-            if not refreshed or anchor.loss > record - tol * gains[-1]:
-                converged = True
-            elif moved and abs(anchor.loss - point.loss) > 10 * tol * gains[-1]:
-                converged = False
+            n_misses = n_misses + 1 if anchor.loss > record - negligible else 0
+            hopeless = n_misses >= (_MAX_MISSES if misled else 1)
+            converged = not refreshed or hopeless or (converged and not misled)
         records.append((descent.point.loss, descent.point.cost, descent.point.penalty, refreshed))
         if converged:
             break

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .descent import Descent
-from .penalty import Penalty
 from .protocols import Estimate, Model, Track
 
 _FIRST_STEPS = 30
@@ -15,9 +14,8 @@ def refine(
     estimate: Estimate,
     n_rounds: int,
     track: Track,
-    penalty: Penalty | None = None,
-    lam: float = 0.0,
-    n_pseudo: float = 0.0,
+    descent: Descent | None,
+    n_pseudo: float,
 ) -> tuple[Estimate, list[tuple[float, float, float, bool]]]:
     """Rounds of EM, and each round's loss.
 
@@ -25,7 +23,6 @@ def refine(
     two-term loss as the pseudo-rows do. Without them the penalty would wash out.
     """
     state, variables, records = None, None, []
-    descent = None if penalty is None else Descent(penalty.value, lam)
     for _ in track(range(n_rounds), "likelihood"):
         estimate, state = model.likelihood_step(estimate, state)
         if descent is None:

@@ -26,7 +26,8 @@ class AntiCorrelation(SimpleRegularizer):
     """
 
     def _penalty(self, setting: Setting) -> Penalty:
-        return Penalty(_dot_products if setting.kind == "topics" else _squared_cosines)
+        value = _dot_products if setting.kind == "topics" else _squared_cosines
+        return Penalty(value, _cautious=True)
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         return 0.25 * context.unit(penalty)

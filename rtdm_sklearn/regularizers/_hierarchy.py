@@ -191,7 +191,4 @@ class Hierarchy(SimpleRegularizer):
         return Penalty(lambda A: -_quadratic(A, multiply(getval(A).T).T))
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return TUNE["u"] * context.unit(penalty)
-
-
-TUNE = {"u": 0.5}
+        return 0.4 * context.unit(penalty)

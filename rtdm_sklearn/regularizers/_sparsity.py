@@ -35,8 +35,8 @@ class DirichletSparsity(SimpleRegularizer):
 
     def _penalty(self, setting: Setting) -> Penalty:
         weight = 1 - check_real(self.alpha, "alpha", positive=True)
-        return Penalty(lambda A: weight * _log_sum(A))
+        return Penalty(lambda A: weight * _log_sum(A), _cautious=True)
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         # Measured at a fixed alpha, or the unit would cancel alpha.
-        return 0.15 * context.unit(_log_sum) / (1 - _REFERENCE_ALPHA)
+        return 0.3 * context.unit(_log_sum) / (1 - _REFERENCE_ALPHA)

@@ -118,5 +118,6 @@ class Sum(Regularizer):
             lambda A: sum((weight * part.value(A) for weight, part in scaled), 0.0),
             match_cost=match_cost if costs else None,
             auto_lam=1.0 if scaled else 0.0,
+            _cautious=all(part._cautious for _, part in scaled),
             component_names=next((p.component_names for _, p in scaled if p.component_names), None),
         )

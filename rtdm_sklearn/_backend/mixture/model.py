@@ -138,6 +138,10 @@ class MixtureModel:
         flattered = count_parameters(self._n_components, n_features) / self._count
         return float(lost / (max(0.25 * (score - one_blob), 0.25) + flattered))
 
+    def lost_component(self, plain: Estimate, components: Array) -> bool:
+        moves = np.mean((components - plain.components) ** 2, axis=1)
+        return bool((moves > plain.weights @ plain.dispersions).any())  # out of its own cluster
+
     def likelihood_step(self, estimate: Estimate, state: Any) -> tuple[Estimate, Any]:
         return self._maximize(estimate, self._expect(estimate, with_sums=True)), None
 

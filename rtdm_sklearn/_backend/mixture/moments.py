@@ -20,6 +20,8 @@ from ..rows import Rows
 from .points import Sketch
 
 _SMALLEST_ROOT_WEIGHT = 1e-4
+# A mean square of standard errors past which a slope is taken at face value.
+_CONVINCING = 8.0
 
 
 def sketch_points(points: Array, weights: Array, basis: Array) -> Sketch:
@@ -89,6 +91,15 @@ def residuals(central: Central) -> tuple[Array, Array]:
     return noise, (central.radial - anp.sum(central.third * identity, axis=(1, 2))) / n_rest
 
 
+def _credible(slope: Array, central: Central, noise: Array, n_rows: float) -> Array:
+    """``slope``, or zero if sampling explains it: at equal variances it would only add noise."""
+    size, rank = central.cross.shape
+    sampling = (2 * noise**2 + 1e-20 * central.variance**2) / ((size - rank) * n_rows)
+    evidence = anp.dot(slope, anp.linalg.solve(central.covariance, slope)) / (rank * sampling)
+    ramp = anp.clip((evidence - 1) / (_CONVINCING - 1), 0, 1)
+    return slope * (ramp * ramp * (3 - 2 * ramp))
+
+
 def signal_to_noise(frame: Frame) -> Array:
     """Each leading eigenvalue's excess, in units of the largest that noise alone would give."""
     size, rank = frame.basis.shape
@@ -121,7 +132,7 @@ def decompose_sketch(
     noise, slope = residuals(central)
     whitener = tensor.inverse_sqrt(central.covariance - noise * identity)
     # Unequal variances skew the data; the slope removes that (Hsu and Kakade 2013).
-    third = central.third - tensor.spread(identity, slope)
+    third = central.third - tensor.spread(identity, _credible(slope, central, noise, sketch.count))
     embed = np.eye(rank, rank + 1, k=1)
     constant = np.eye(rank + 1)[0]
     whitened = tensor.transform(third, anp.dot(whitener, embed))

@@ -22,6 +22,7 @@ _ALPHA0_RANGE = (0.03, 30.0)
 _LIKELIHOOD_ROUNDS = 200
 # A topic with less than this share of an even split is dead.
 _DEAD_SHARE = 0.01
+_SAME_DIRECTION = 0.93  # a cosine
 
 
 def _estimate(topics: Array, weights: Array, alpha0: float) -> Estimate:
@@ -155,6 +156,15 @@ class TopicModel:
         score = self._scores[key]
         one_topic = self._first @ np.log(self._mean) / self._first.sum()
         return float((score - self._score(estimate)) / max(0.5 * (score - one_topic), 0.25))
+
+    def lost_component(self, plain: Estimate, components: Array) -> bool:
+        # Sharpening a topic keeps its direction from the corpus; shrinking to a word does not.
+        scale = (self._mean + 1 / self._n_words) ** -0.5
+        centre = self._mean * (self._n_topics > 1)
+        before, after = (plain.components - centre) * scale, (components - centre) * scale
+        lengths = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1)
+        turned = np.sum(before * after, axis=1) < _SAME_DIRECTION * lengths
+        return bool((turned & (components.max(axis=1) > 1.3 * plain.components.max(axis=1))).any())
 
     def likelihood_step(self, estimate: Estimate, state: Any) -> tuple[Estimate, Any]:
         own_share, assigned = state or (np.zeros(self._n_topics), None)

@@ -1,0 +1,54 @@
+"""Data with known parameters, and the error of an estimate against them."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+
+def draw_topics(seed: int, n_topics: int, n_words: int, concentration: float = 0.1) -> np.ndarray:
+    return np.random.default_rng([seed, 0]).dirichlet(np.full(n_words, concentration), n_topics)
+
+
+def draw_counts(
+    seed: int, topics: np.ndarray, n_rows: int, length: int = 50, prior: ArrayLike | None = None
+) -> np.ndarray:
+    """Documents from LDA. The document prior is even and sums to 1 by default."""
+    random = np.random.default_rng([seed, 1])
+    prior = np.full(len(topics), 1 / len(topics)) if prior is None else np.asarray(prior)
+    return random.multinomial(length, random.dirichlet(prior, n_rows) @ topics)
+
+
+def draw_means(seed: int, n_clusters: int, n_features: int, scale: float = 4.0) -> np.ndarray:
+    return scale * np.random.default_rng([seed, 2]).standard_normal((n_clusters, n_features))
+
+
+def draw_points(
+    seed: int,
+    means: np.ndarray,
+    n_rows: int,
+    deviations: ArrayLike = 1.0,
+    weights: ArrayLike | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of a spherical mixture, and their clusters."""
+    random = np.random.default_rng([seed, 3])
+    labels = random.choice(len(means), n_rows, p=weights)
+    spread = np.broadcast_to(deviations, len(means))[labels, None]
+    return means[labels] + spread * random.standard_normal((n_rows, means.shape[1])), labels
+
+
+def matching(truth: np.ndarray, estimate: np.ndarray, metric: str = "sqeuclidean") -> np.ndarray:
+    """The rows of ``estimate`` that belong to those of ``truth``."""
+    return linear_sum_assignment(cdist(truth, estimate, metric))[1]
+
+
+def l1_error(truth: np.ndarray, estimate: np.ndarray) -> float:
+    """The mean L1 distance between matched topics."""
+    return float(np.abs(truth - estimate[matching(truth, estimate, "cityblock")]).sum(1).mean())
+
+
+def l2_error(truth: np.ndarray, estimate: np.ndarray) -> float:
+    """The Frobenius distance between matched rows."""
+    return float(np.linalg.norm(truth - estimate[matching(truth, estimate)]))
