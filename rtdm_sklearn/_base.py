@@ -227,7 +227,9 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         check.check_size(n_components, self.n_features_in_)
         self._feature_names = self._resolve_names()
         kind = "topics" if counts else "mixture"
-        check_ahead(self.regularizer, (n_components, self.n_features_in_), self._feature_names, kind)
+        check_ahead(
+            self.regularizer, (n_components, self.n_features_in_), self._feature_names, kind
+        )
         return settings(feature_names=self._feature_names), family, source
 
     def _resolve_names(self) -> Array | None:
@@ -242,7 +244,9 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             )
         return names
 
-    def _adopt(self: Self, draft: Self, result: Result, memory: Memory, notes: list[Warning]) -> Self:
+    def _adopt(
+        self: Self, draft: Self, result: Result, memory: Memory, notes: list[Warning]
+    ) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
         estimate, pseudo = result.estimate, result.pseudo
         draft.components_ = np.array(estimate.components, order="C")

@@ -37,7 +37,9 @@ def _is_mapped(X: Any) -> bool:
 
 def _refuse_text(X: Any) -> None:
     try:
-        first = X if isinstance(X, str) else next(iter(X.iloc[:1].values if hasattr(X, "iloc") else X))
+        first = (
+            X if isinstance(X, str) else next(iter(X.iloc[:1].values if hasattr(X, "iloc") else X))
+        )
         if not isinstance(first, str | bytes):
             first = next(iter(first))
     except (TypeError, StopIteration):
@@ -101,7 +103,9 @@ def _gather(
     rows: Rows, function: Callable[[Block], Array], shape: tuple[int, ...], dtype: type
 ) -> Array:
     # Lists add by joining.
-    return np.concatenate(rows.sum(lambda block: [function(block)]) or [np.empty((0, *shape), dtype)])
+    return np.concatenate(
+        rows.sum(lambda block: [function(block)]) or [np.empty((0, *shape), dtype)]
+    )
 
 
 def read(

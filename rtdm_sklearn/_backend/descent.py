@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,16 @@ class Descent:
         self._data = data
         self._rate = max(self._rate, 10 * _SMALLEST_RATE)
         self._accept(*self._evaluate(variables))
+
+    def restart(self, data: PseudoData, starts: Sequence[Array]) -> None:
+        """Begin at full speed, from the best of ``starts``."""
+        self._data, self._rate = data, max(self._rate, _FIRST_RATE)
+        best = min(starts, key=self._loss)
+        self._accept(*self._evaluate(best))
+
+    def _loss(self, variables: Array) -> float:
+        cost, components = self._data.evaluate(variables)
+        return float(cost + self._lam * self._penalty(components))
 
     def step(self) -> None:
         self._n_steps += 1

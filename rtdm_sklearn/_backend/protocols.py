@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from .arrays import Array
-from .rows import Block
+from .rows import Block, Rows
 
 # Wraps a loop in a progress bar with the given label.
 Track: TypeAlias = Callable[[range, str], Iterable[int]]
@@ -62,11 +62,20 @@ class PseudoRows(PseudoData, Protocol):
         """Permute the components that `evaluate` returns."""
 
 
+class PseudoCounts(PseudoData, Protocol):
+    """Pseudo-data that join an M-step."""
+
+    # What the variables are offsets from, in their own units.
+    origin: Array
+
+
 class Model(Protocol):
     """A likelihood, bound to the real rows of one fit."""
 
     kind: str
     n_samples: float
+    # The real rows as they were given, or a stream's sample of them.
+    rows: Rows
     # Things to tell the user when the fit ends.
     notes: list[Warning]
 
@@ -95,7 +104,7 @@ class Model(Protocol):
     def likelihood_step(self, estimate: Estimate, state: Any) -> tuple[Estimate, Any]:
         """One round of EM. ``state`` is None at first, then what the last round returned."""
 
-    def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoData:
+    def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoCounts:
         """Pseudo-data that join the M-step which gave ``estimate``."""
 
     def temper(self, start: Estimate, refined: Estimate) -> Estimate:

@@ -21,7 +21,7 @@ from .protocols import Estimate, NotIdentified, PseudoRows, Track
 _WINDOW = 10
 _FIRST_INTERVAL = 15
 _LONGEST_INTERVAL = 40
-_MAX_MISSES = 4
+_MAX_MISSES = 6
 # The move of the components, relative to their spread, that makes a basis stale.
 _STALE_DRIFT = 0.05
 HISTORY_KEYS = ("loss", "pseudo_cost", "penalty", "refreshed")
@@ -91,9 +91,7 @@ def optimize(
     descent.begin(data, data.start)
     first = anchor = descent.point
     if warm_start is not None and warm_start.shape == data.start.shape:
-        descent.begin(data, warm_start)
-        if descent.point.loss > first.loss:
-            descent.begin(data, data.start)
+        descent.restart(data, [data.start, warm_start])
 
     records, gains = [], [first.loss - descent.point.loss]
     interval, since_refresh, n_misses, converged = _FIRST_INTERVAL, 0, 0, False
@@ -120,8 +118,7 @@ def optimize(
             anchor, since_refresh = descent.point, 0
             # Exact losses have the last word: they are all that can be returned.
             n_misses = n_misses + 1 if anchor.loss > record - negligible else 0
-            hopeless = n_misses >= (_MAX_MISSES if misled else 1)
-            converged = not refreshed or hopeless or (converged and not misled)
+            converged = not refreshed or n_misses >= _MAX_MISSES or (converged and not misled)
         records.append((descent.point.loss, descent.point.cost, descent.point.penalty, refreshed))
         if converged:
             break

@@ -6,7 +6,7 @@ from .descent import Descent
 from .protocols import Estimate, Model, Track
 
 _FIRST_STEPS = 30
-_LATER_STEPS = 6
+_LATER_STEPS = 8
 
 
 def refine(
@@ -22,16 +22,22 @@ def refine(
     Each M-step gains pseudo-counts, as heavy as ``n_pseudo`` rows, that minimise the same
     two-term loss as the pseudo-rows do. Without them the penalty would wash out.
     """
-    state, variables, records = None, None, []
+    state, last, records = None, None, []
     for _ in track(range(n_rounds), "likelihood"):
         estimate, state = model.likelihood_step(estimate, state)
         if descent is None:
             continue
         counts = model.pseudo_counts(estimate, n_pseudo)
-        descent.begin(counts, counts.start if variables is None else variables)
-        for _ in range(_FIRST_STEPS if variables is None else _LATER_STEPS):
+        if last is None:
+            descent.restart(counts, [counts.start])
+        else:
+            # A weak penalty wants the same tilt as in the last round, a strong one the same place.
+            tilt = descent.point.variables
+            descent.restart(counts, [tilt, tilt + last.origin - counts.origin])
+        for _ in range(_FIRST_STEPS if last is None else _LATER_STEPS):
             descent.step()
+        last = counts
         point = descent.point
-        variables, estimate = point.variables, estimate._replace(components=point.components)
+        estimate = estimate._replace(components=point.components)
         records.append((point.loss, point.cost, point.penalty, True))
     return estimate, records

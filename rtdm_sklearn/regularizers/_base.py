@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 
 from .._backend.arrays import Array
 from .._backend.penalty import Context, Penalty, placement
+from .._backend.rows import Rows
 from ..exceptions import RegularizerWarning
 
 
@@ -24,6 +25,7 @@ class Setting(NamedTuple):
     feature_names: Array | None
     components: Array
     summary: Any
+    rows: Rows | None
     warn: Callable[[str], None]
 
 
@@ -56,7 +58,7 @@ class SimpleRegularizer(Regularizer, ABC):
         components = plain if getval(components) is components else components
         topics = plain.min() >= 0 and np.allclose(plain.sum(axis=1), 1, atol=1e-2)
         kind = "topics" if topics else "mixture"
-        penalty = self._penalty(Setting(kind, None, plain, None, _warn_now))
+        penalty = self._penalty(Setting(kind, None, plain, None, None, _warn_now))
         return penalty.value(components[placement(penalty, plain)])
 
     def bind(self, context: Context) -> Penalty:
@@ -68,6 +70,7 @@ class SimpleRegularizer(Regularizer, ABC):
                 context.feature_names,
                 context.components,
                 context.summary,
+                context._model.rows,
                 context.warn,
             )
         )

@@ -62,7 +62,9 @@ class Columns:
         parts = []
         for name in unknown[:_MAX_LISTED]:
             near = [repr(lowered[word]) for word in get_close_matches(name.lower(), lowered, n=2)]
-            parts.append(repr(str(name)) + (f" (did you mean {' or '.join(near)}?)" if near else ""))
+            parts.append(
+                repr(str(name)) + (f" (did you mean {' or '.join(near)}?)" if near else "")
+            )
         more = len(unknown) - _MAX_LISTED
         return ", ".join(parts) + (f" and {more} more" if more > 0 else "")
 

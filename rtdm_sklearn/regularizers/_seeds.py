@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import autograd.numpy as anp
 import numpy as np
 
-from .._backend.arrays import Array, normalize, ratio
+from .._backend.arrays import Array, normalize
 from .._backend.penalty import Context, Penalty
+from .._backend.rows import Block
 from .._parameters import check_real
 from ._base import Setting, SimpleRegularizer, require_topics
 from ._names import Columns
+from ._spreading import seed_targets, spread
 
 # A banned word's mass costs this many times what a typical word's mass earns.
 _BAN = 5.0
-TUNE = {"u": 3.0, "sharp": 1.0, "bg": 0.0, "sat": 0, "ex": 0.0}
 
 
 class _Lists(NamedTuple):
@@ -72,7 +73,9 @@ class SeedWords(SimpleRegularizer):
     def _bans(self, topics: list[Any]) -> dict[int, Any]:
         if not isinstance(self.banned, Mapping):
             return {} if self.banned is None else {len(topics): self.banned}
-        places = {key: place for keys in (range(len(topics)), topics) for place, key in enumerate(keys)}
+        places = {
+            key: place for keys in (range(len(topics)), topics) for place, key in enumerate(keys)
+        }
         if unknown := [key for key in self.banned if key not in places]:
             raise ValueError(f"banned refers to {unknown}, but the seeded topics are {topics}.")
         return {places[key]: words for key, words in self.banned.items()}
@@ -91,7 +94,10 @@ class SeedWords(SimpleRegularizer):
                     weights[column] = weight
             return weights
 
-        weights, banned = np.zeros((len(topics), n_features)), np.zeros((len(topics) + 1, n_features))
+        weights, banned = (
+            np.zeros((len(topics), n_features)),
+            np.zeros((len(topics) + 1, n_features)),
+        )
         for place, (topic, words) in enumerate(topics.items()):
             n_before = len(unknown)
             weights[place] = row(words, f"topic {topic!r}")
@@ -104,7 +110,9 @@ class SeedWords(SimpleRegularizer):
         for place, words in self._bans(list(topics)).items():
             banned[place] = row(words, "banned")
         if (weights * (banned[:-1] + banned[-1])).any():
-            raise ValueError("A word is both a seed of a topic and banned from it. Drop one of them.")
+            raise ValueError(
+                "A word is both a seed of a topic and banned from it. Drop one of them."
+            )
         skipped = columns.describe(list(dict.fromkeys(unknown))) if explain and unknown else ""
         return _Lists(normalize(weights), banned, skipped)
 
@@ -123,12 +131,7 @@ class SeedWords(SimpleRegularizer):
     def summarize(self, X: Any, sample_weight: Array, feature_names: Array | None) -> Array:
         """Word counts of the documents that each list claims, for one block of rows."""
         weights = self._lists(X.shape[1], feature_names).weights
-        hits = (X ** TUNE["sat"] if TUNE["sat"] else X) @ (weights / weights.max(axis=1, keepdims=True)).T
-        length = X @ np.ones(X.shape[1])
-        claims = hits ** TUNE["sharp"]
-        claims = ratio(claims, claims.sum(axis=1, keepdims=True) + TUNE["ex"])
-        damp = 1 / (1 + length / TUNE.get("L", 1000))
-        return (X.T @ (np.c_[claims, np.ones(len(claims))] * (sample_weight * damp)[:, None])).T
+        return spread(weights, Block(X, sample_weight))
 
     def _penalty(self, setting: Setting) -> Penalty:
         weights, banned, skipped = self._lists(
@@ -137,9 +140,8 @@ class SeedWords(SimpleRegularizer):
         if skipped:
             setting.warn(f"SeedWords skipped words that are not in the vocabulary: {skipped}.")
         targets = weights
-        if setting.summary is not None:
-            spread, corpus = setting.summary[:-1], normalize(setting.summary[-1] + 1e-9)
-            targets = spread + TUNE["bg"] * len(corpus) * corpus + TUNE.get("sw", 1) * weights + TUNE.get("fl", 0.0)
+        if setting.rows is not None:
+            targets = seed_targets(weights, setting.summary, setting.rows, len(setting.components))
         targets = normalize(targets * (banned[:-1] + banned[-1] == 0))
         bans = np.tile(banned[-1], (len(setting.components), 1))
         bans[: len(targets)] += banned[:-1]
@@ -156,4 +158,4 @@ class SeedWords(SimpleRegularizer):
         )
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return TUNE["u"] * context.unit(penalty)
+        return 20 * context.unit(penalty)

@@ -102,7 +102,9 @@ class Sum(Regularizer):
             penalty = resolve(part, replace(context, summary=summary))
             assert penalty.auto_lam is not None
             if context.lam_is_auto and np.isinf(penalty.auto_lam):
-                context.warn(f"Sum's part {name!r} has no gradient at the plain fit; it was skipped.")
+                context.warn(
+                    f"Sum's part {name!r} has no gradient at the plain fit; it was skipped."
+                )
             elif weight > 0:
                 scaled.append((weight * (penalty.auto_lam if context.lam_is_auto else 1), penalty))
         costs = [(weight, part.match_cost) for weight, part in scaled if part.match_cost]

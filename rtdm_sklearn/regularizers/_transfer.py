@@ -112,7 +112,7 @@ class Transfer(SimpleRegularizer):
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         if context.kind == "topics":
-            return TUNE["t"] * context.unit(penalty)
+            return 10 * context.unit(penalty)
         # A mean's sampling error grows with the features per row, and the pull must match it.
         noise = np.sqrt(context.components.size / context.n_samples)
         return float((TUNE["m0"] + TUNE["m1"] * noise) * context.unit(penalty))

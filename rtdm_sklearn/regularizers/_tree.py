@@ -30,7 +30,9 @@ def _ancestry(paths: Sequence[Sequence[Path]]) -> tuple[list[Sparse], Array]:
     return levels, np.array([len(path) == 1 for path in nodes])
 
 
-def _listed_pairs(levels: list[Sparse], several: Array, closeness: Callable[[int], float]) -> Sparse:
+def _listed_pairs(
+    levels: list[Sparse], several: Array, closeness: Callable[[int], float]
+) -> Sparse:
     """Pairs in which a name has several paths. Taking the nearest is not linear, so list them."""
     own = [sp.diags_array(several.astype(float)) @ level for level in levels]
     total = sp.csr_array((len(several), len(several)))
@@ -66,7 +68,9 @@ def tree_closeness(
     gather = sp.hstack([sp.diags_array(single) @ level for level in levels], format="csc")
     used = np.flatnonzero(np.diff(gather.indptr))
     steps, nodes = np.divmod(used, len(is_root))
-    at_node = sp.csr_array((np.ones(len(used)), (np.arange(len(used)), nodes)), (len(used), len(is_root)))
+    at_node = sp.csr_array(
+        (np.ones(len(used)), (np.arange(len(used)), nodes)), (len(used), len(is_root))
+    )
     meetings = (at_node @ at_node.T).tocoo()
     distances = steps[meetings.row] + steps[meetings.col]
     table = np.array([closeness(distance) for distance in range(2 * len(levels) + 2)])

@@ -43,7 +43,7 @@ class MixtureModel:
         self, screening: Screening, n_components: int, track: Track, moments: Rows | None = None
     ) -> None:
         self.screening, self._n_components, self._track = screening, n_components, track
-        self._points, self._centre = screening.points, screening.centre
+        self.rows, self._points, self._centre = screening.rows, screening.points, screening.centre
         self.moments = moments or screening.points
         self.n_samples = screening.n_rows
         self.notes = screening.notes

@@ -119,6 +119,7 @@ def _outlier_bins(histogram: Array, bulk: int) -> Iterator[int]:
 class Screening(NamedTuple):
     # Applied in turn, these set the weights of a block's outliers to zero.
     cuts: list[Callable[[Block], Block]]
+    rows: Rows
     points: Rows
     centre: Array
     variance: float  # a rough total, for `Points`
@@ -160,4 +161,4 @@ def screen(rows: Rows) -> Screening:
         rows = rows.map(cuts[-1])
     radius = np.sqrt(max(2.5 * _bin_edge(bulk), _bin_edge(np.flatnonzero(histogram)[-1] + 1)))
     assert n_rows is not None
-    return Screening(cuts, points, centre, variance, n_rows, n_rows - float(count), radius)
+    return Screening(cuts, rows, points, centre, variance, n_rows, n_rows - float(count), radius)

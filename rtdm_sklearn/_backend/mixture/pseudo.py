@@ -55,7 +55,9 @@ class PseudoPoints:
         return points * (self._radius / anp.sqrt(anp.maximum(squares, self._radius**2)))
 
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        sketch = add(self._real, sketch_points(self._centred(variables), self._weights, self._basis))
+        sketch = add(
+            self._real, sketch_points(self._centred(variables), self._weights, self._basis)
+        )
         means, _, _, rotation = decompose_sketch(sketch, self._basis, self._rotation)
         self._latest = getval(rotation)
         return anp.dot(self._weights, anp.sum(variables**2, axis=1)) / 2, means + self._centre
@@ -90,6 +92,7 @@ class PseudoMeans:
         share = self._weight / (self._weight + n_samples * estimate.weights)
         self._reach = (share * np.sqrt(estimate.dispersions))[:, None]
         self.start = np.zeros_like(self._means)
+        self.origin = self._means / np.sqrt(estimate.dispersions)[:, None]
 
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
         return self._weight / 2 * anp.sum(variables**2), self._means + self._reach * variables

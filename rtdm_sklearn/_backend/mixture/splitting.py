@@ -85,7 +85,9 @@ def split_and_merge(points: Rows, n_features: int, n_components: int) -> tuple[A
         chosen = (squares >= 0.9 * squares.mean()) & (squares > negligible)
         n_before = len(centres)
         if chosen.any():
-            centres, counts, squares = _settle(points, _split(points, centres, counts, squares, chosen))
+            centres, counts, squares = _settle(
+                points, _split(points, centres, counts, squares, chosen)
+            )
         if len(centres) <= n_before:
             break
     centres, counts, added = _merge(centres, counts, n_components)

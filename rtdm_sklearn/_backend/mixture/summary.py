@@ -61,7 +61,9 @@ class MixtureSummary(NamedTuple):
         return self.n_rows, self.n_rows * self.mean, self.n_rows * square
 
     def second(self, basis: Array) -> Array:
-        return self.n_rows * (self._covariance_times(basis) + np.outer(self.mean, self.mean @ basis))
+        return self.n_rows * (
+            self._covariance_times(basis) + np.outer(self.mean, self.mean @ basis)
+        )
 
     def scatter(self) -> Array:
         return self.second(np.eye(len(self.mean)))
@@ -76,4 +78,6 @@ class MixtureSummary(NamedTuple):
         third = tensor.transform(self.third, inside)
         third += tensor.spread(basis.T @ basis - inside.T @ inside, self.slope @ inside)
         third += tensor.spread(basis.T @ self._covariance_times(basis), shift) + tensor.cube(shift)
-        return Sketch(*self.totals(), self.second(basis), self.n_rows * third, self.radial() @ basis)
+        return Sketch(
+            *self.totals(), self.second(basis), self.n_rows * third, self.radial() @ basis
+        )

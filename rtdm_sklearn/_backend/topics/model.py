@@ -49,7 +49,7 @@ class TopicModel:
         documents: Rows | None = None,
         coverage: float = 1.0,
     ) -> None:
-        self._rows, self.screening, self._track = rows, screening, track
+        self.rows, self.screening, self._track = rows, screening, track
         self._n_topics, self._alpha0, self._coverage = n_topics, alpha0, coverage
         self.documents = documents or rows.map(partial(tamed_documents, screening.limits))
         self.n_samples = screening.census.n_rows
@@ -61,7 +61,7 @@ class TopicModel:
 
     @cached_property
     def _blocks(self) -> Rows:
-        return self._rows.map(partial(tamed_block, self.screening.limits))
+        return self.rows.map(partial(tamed_block, self.screening.limits))
 
     @cached_property
     def _mean(self) -> Array:
@@ -110,7 +110,7 @@ class TopicModel:
         # Only real rows choose alpha0, so that it is the same with and without pseudo-rows.
         census = self.screening.census
         if census.n_endless and census.n_filled:
-            real = self._rows.map(without_pseudo_documents)
+            real = self.rows.map(without_pseudo_documents)
             frame = self._find_frame(real.map(partial(tamed_documents, self.screening.limits)))
         return self._decompose(self.frame, self._best_alpha0(partial(self._decompose, frame)))
 
@@ -174,7 +174,10 @@ class TopicModel:
         totals = tokens + SMOOTHING * self._n_words
         weights = normalize(tokens + 1)
         topics = ((counts + SMOOTHING) / totals).T
-        return Estimate(topics, weights, estimate.dispersions.sum() * weights), (1 / totals, assigned)
+        return Estimate(topics, weights, estimate.dispersions.sum() * weights), (
+            1 / totals,
+            assigned,
+        )
 
     def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoCounts:
         return PseudoCounts(estimate, self._tokens[0], n_pseudo * self._tokens_per_row)
@@ -187,7 +190,9 @@ class TopicModel:
         K topics explain makes their error large, and the refinement stands whole.
         """
         assert self.frame is not None
-        share = self._coverage * min(1.0, self._moment_error(start) / self._distance(start, refined))
+        share = self._coverage * min(
+            1.0, self._moment_error(start) / self._distance(start, refined)
+        )
         return Estimate(*(a + share * (b - a) for a, b in zip(start, refined, strict=True)))
 
     def _distance(self, first: Estimate, second: Estimate) -> float:

@@ -147,7 +147,9 @@ def recover(sketch: Sketch, basis: Array, directions: Array, alpha0: float) -> t
     weights = mass**2 / anp.sum(mass**2)
 
     # A smooth positive part: clipping would kill gradients, and a fixed floor consistency.
-    topics = topics + anp.sqrt(topics * topics + (_SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40))
+    topics = topics + anp.sqrt(
+        topics * topics + (_SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40)
+    )
     # That added mass to the noisiest words; the topics must still average to the corpus.
     average = anp.dot(weights / anp.sum(topics, axis=1), topics)
     topics = topics * (mean / (average + 1e-30))

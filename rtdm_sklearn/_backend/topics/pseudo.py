@@ -17,6 +17,7 @@ from autograd.tracer import getval
 from ..arrays import Array, normalize
 from ..protocols import Estimate
 from ..rows import Block, JoinedRows, Rows, add
+from .anchor import Anchor
 from .moments import (
     Documents,
     Frame,
@@ -87,10 +88,12 @@ class PseudoDocuments:
         self._shares, masses = typical_shares(plain.weights, self._alpha0, paired)
         self._rows, self._tokens = n_pseudo * masses, n_pseudo * masses * tokens_per_row
         self.start = np.zeros((len(masses), n_topics + n_words))
-        self._basis, self._real = frame.basis, frame.sketch
+        self._anchor = Anchor(frame, self._tokens)
         # The plain topics, seen in the whitened basis, are the first eigenvectors.
         whitener = whiten(frame.sketch, frame.basis, self._alpha0)[0]
-        left, _, right = np.linalg.svd(whitener @ (self._topics @ frame.basis).T * plain.weights**0.5)
+        left, _, right = np.linalg.svd(
+            whitener @ (self._topics @ frame.basis).T * plain.weights**0.5
+        )
         self._rotation = self._latest = left @ right
 
     def _words(self, variables: Array) -> tuple[Array, Array]:
@@ -102,8 +105,8 @@ class PseudoDocuments:
 
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
         words, cost = self._words(variables)
-        sketch = add(self._real, sketch_distributions(words, self._tokens, self._basis))
-        topics, _, rotation = decompose_sketch(sketch, self._basis, self._alpha0, self._rotation)
+        sketch, basis = self._anchor.sketch_with(words)
+        topics, _, rotation = decompose_sketch(sketch, basis, self._alpha0, self._rotation)
         self._latest = getval(rotation)
         return cost, topics
 
@@ -118,9 +121,7 @@ class PseudoDocuments:
         pseudo = Documents(ENDLESS * words, self._tokens)
         frame = self._find_frame(JoinedRows(self._documents, pseudo))
         check_rank(frame, self._alpha0)
-        own = sketch_distributions(words, self._tokens, frame.basis)
-        self._basis = frame.basis
-        self._real = Sketch(*(a - b for a, b in zip(frame.sketch, own, strict=True)))
+        self._anchor = Anchor(frame, self._tokens, words)
         topics, weights, self._rotation = decompose_sketch(frame.sketch, frame.basis, self._alpha0)
         return Estimate(topics, weights, self._alpha0 * weights)
 
@@ -137,6 +138,7 @@ class PseudoCounts:
         self._share = (self._tokens / (self._tokens + n_tokens * estimate.weights))[:, None]
         self._kept = (1 - self._share) * self._topics
         self.start = np.zeros_like(self._topics)
+        self.origin = np.log(self._topics)
 
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
         words, costs = _tilt(self._topics, variables)

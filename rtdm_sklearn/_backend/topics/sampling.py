@@ -22,7 +22,10 @@ def draw_documents(
     sizes = generator.multinomial(n_tokens, shares).T
     rows = np.concatenate([np.repeat(np.arange(n_documents), size) for size in sizes])
     words = np.concatenate(
-        [generator.choice(n_words, s.sum(), p=topic) for s, topic in zip(sizes, topics, strict=True)]
+        [
+            generator.choice(n_words, s.sum(), p=topic)
+            for s, topic in zip(sizes, topics, strict=True)
+        ]
     )
     ones = np.ones(len(words), dtype=np.int64)
     return sp.csr_array((ones, (rows, words)), shape=(n_documents, n_words)), shares

@@ -1,0 +1,54 @@
+"""The sketch of real and pseudo-documents together, near a refresh, without the real rows.
+
+With the basis held still, descent learns to push pseudo-documents far outside it, where they seem
+to cost little; the next refresh then finds that they own the eigenspace. So the basis follows
+them: a few rounds of subspace iteration on the second moment, of which the real rows' part is
+known within the old basis and taken as zero outside it.
+"""
+
+from __future__ import annotations
+
+import autograd.numpy as anp
+import numpy as np
+
+from ..arrays import Array
+from ..rows import add
+from .moments import Frame, Sketch, sketch_distributions
+
+_ROUNDS = 6
+
+
+class Anchor:
+    """``frame`` holds the real rows and, if given, the pseudo-documents ``words``."""
+
+    def __init__(self, frame: Frame, tokens: Array, words: Array | None = None) -> None:
+        self._tokens, self._basis, self._real = tokens, frame.basis, frame.sketch
+        self._metric = frame.scale**2
+        self._dual = frame.basis / self._metric[:, None]
+        # The real rows' pull out of the basis, which at a refresh cancels the pseudo-documents'.
+        self._pull = np.zeros_like(frame.basis)
+        if words is not None:
+            own = sketch_distributions(words, tokens, frame.basis)
+            self._real = Sketch(*(a - b for a, b in zip(frame.sketch, own, strict=True)))
+            self._pull = frame.basis @ (frame.basis.T @ own.second)
+            self._pull -= self._metric[:, None] * own.second
+        self._inside = frame.basis.T @ self._real.second
+        self._pull_squared = self._pull.T @ (self._pull / self._metric[:, None])
+
+    def sketch_with(self, words: Array) -> tuple[Sketch, Array]:
+        """The joint sketch and its basis. Differentiable, and exact at the refresh."""
+        tokens, scaled = self._tokens[:, None], words * self._metric
+        inside, pulled = anp.dot(words, self._basis), anp.dot(words, self._pull)
+        outside = anp.dot(scaled, words.T) - anp.dot(inside, inside.T)
+        # The iteration needs only the rows' coordinates, so it never touches D numbers.
+        coordinates, coupling = inside, 0.0
+        for _ in range(_ROUNDS):
+            weighted = tokens * coordinates
+            inverse = anp.linalg.inv(self._inside + coupling + anp.dot(inside.T, weighted))
+            mix = anp.dot(weighted, inverse)
+            coordinates = inside + anp.dot(outside, mix) + anp.dot(pulled, inverse)
+            coupling = anp.dot(pulled.T, mix) + anp.dot(self._pull_squared, inverse)
+        kept = np.eye(self._basis.shape[1]) - anp.dot(inside.T, mix)
+        basis = anp.dot(self._basis, kept) + anp.dot(scaled.T, mix) + anp.dot(self._pull, inverse)
+        real = self._real._replace(second=self._real.second + anp.dot(self._dual, coupling))
+        return add(real, sketch_distributions(words, self._tokens, basis)), basis
