@@ -61,7 +61,7 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         The loop stops when ten steps gain less than this share of all that it has gained.
     refine_iter : int, default=0
         Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method;
-        on real data, whose clusters are seldom spheres, use about 20.
+        on real data, whose clusters are seldom spheres, use about 40.
     random_state : int, RandomState instance or None, default=None
         Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
     verbose : int, default=0

@@ -15,7 +15,7 @@ from ._backend.arrays import Array, Sparse
 from ._backend.protocols import Estimate, Track
 from ._backend.rows import Block
 from ._backend.topics.family import TopicFamily
-from ._backend.topics.inference import log_likelihoods, score_and_tokens, topic_shares
+from ._backend.topics.inference import log_likelihoods, scores_and_tokens, topic_shares
 from ._backend.topics.sampling import draw_documents
 from ._base import BaseRegularizedTensor
 from ._parameters import check_auto_or_real, check_count
@@ -192,10 +192,10 @@ class RegularizedTensorLDA(BaseRegularizedTensor):
             The perplexity.
         """
         rows = self._read(X, sample_weight).rows
-        total, n_tokens = rows.sum(partial(score_and_tokens, self._estimate())) or (0, 0)
+        total, n_tokens = rows.sum(partial(scores_and_tokens, [self._estimate()])) or (0, 0)
         if n_tokens == 0:
             raise ValueError("Perplexity is per token, and X holds none. Pass non-empty documents.")
-        return float(np.exp(-total / n_tokens))
+        return float(np.exp(-total[0] / n_tokens))
 
     def sample(self, n_samples: int = 1, *, n_tokens: int | None = None) -> tuple[Sparse, Array]:
         """Draw documents from the model.

@@ -90,12 +90,23 @@ def _reordered(result: Result, order: Array) -> Result:
 def _refined(model: Model, result: Result, settings: Settings, penalty: Penalty | None) -> Result:
     if settings.refine_iter == 0:
         return result
-    start, rounds = result.estimate, settings.refine_iter
-    descent = penalty and result.descent(penalty)
-    estimate, _ = refine(model, start, rounds, settings.track, descent, result.n_pseudo)
-    if result.method == "moments":
-        estimate = model.temper(start, estimate)
-    return replace(result, estimate=estimate)
+
+    def ascend(start: Estimate) -> tuple[Estimate, float]:
+        descent = penalty and result.descent(penalty)
+        rounds = settings.refine_iter
+        estimate, records = refine(model, start, rounds, settings.track, descent, result.n_pseudo)
+        return estimate, records[-1][0] if records else 0.0
+
+    ends = [ascend(result.estimate)]
+    if result.method == "likelihood":
+        return replace(result, estimate=ends[0][0])
+    if second := model.second_start():
+        second = second.take(follow(ends[0][0].components, second.components))
+        ends.append(ascend(second.take(placement(penalty, second.components)) if penalty else second))
+        ends.sort(key=lambda end: round(end[1] - model.log_likelihood(end[0]), 3))
+    start, best = result.estimate, ends[0][0]
+    saved = penalty.value(start.components) - penalty.value(best.components) if penalty else 0
+    return replace(result, estimate=model.temper(start, best, result.lam * max(saved, 0)))
 
 
 class _Runaway(Exception):

@@ -33,6 +33,9 @@ class Estimate(NamedTuple):
     def take(self, order: Array) -> Estimate:
         return Estimate(*(values[order] for values in self))
 
+    def toward(self, other: Estimate, share: float) -> Estimate:
+        return Estimate(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+
     def heaviest_first(self) -> Array:
         # Rounded, so that weights equal but for rounding keep their order.
         return np.argsort(-np.round(self.weights, 10), kind="stable")
@@ -107,8 +110,14 @@ class Model(Protocol):
     def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoCounts:
         """Pseudo-data that join the M-step which gave ``estimate``."""
 
-    def temper(self, start: Estimate, refined: Estimate) -> Estimate:
-        """The part of a refinement that the evidence supports."""
+    def second_start(self) -> Estimate | None:
+        """Another start for refinement, where the moments' own is apt to be a poor one."""
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        """The total over the real rows."""
+
+    def temper(self, start: Estimate, refined: Estimate, credit: float) -> Estimate:
+        """The part of a refinement that the rows support, given ``credit`` nats of penalty saved."""
 
     def review(self, estimate: Estimate) -> None:
         """Add a note if the data do not support some of the components."""

@@ -115,7 +115,4 @@ class Transfer(SimpleRegularizer):
             return 10 * context.unit(penalty)
         # A mean's sampling error grows with the features per row, and the pull must match it.
         noise = np.sqrt(context.components.size / context.n_samples)
-        return float((TUNE["m0"] + TUNE["m1"] * noise) * context.unit(penalty))
-
-
-TUNE = {"t": 3.0, "m0": 1.0, "m1": 5.0}
+        return float((1 + 5 * noise) * context.unit(penalty))

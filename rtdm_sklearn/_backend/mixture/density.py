@@ -65,12 +65,13 @@ def expect(centred: Estimate, with_sums: bool, points: Points) -> Statistics:
 def maximize(centred: Estimate, statistics: Statistics, floor: float) -> Estimate:
     """New weights and variances, and new means if the statistics hold sums."""
     _, counts, squares, sums = statistics
-    means = centred.components
+    means, freedom = centred.components, counts
     if sums is not None:
         shift = ratio(sums - counts[:, None] * means, counts[:, None] * (counts[:, None] > 1e-8))
         means, squares = means + shift, squares - counts * np.sum(shift**2, axis=1)
+        freedom = np.maximum(counts - 1, counts / 3)  # each new mean has used up a row
     squares = np.maximum(squares, 0) / means.shape[1]
     # A component with hardly any rows borrows the pooled variance, so it cannot collapse.
     borrowed = 2 / np.maximum(counts, 1)
-    variances = (squares + borrowed * squares.sum() / counts.sum()) / (counts + borrowed)
+    variances = (squares + borrowed * squares.sum() / freedom.sum()) / (freedom + borrowed)
     return Estimate(means, normalize(counts + 1e-9 * counts.sum()), np.maximum(variances, floor))

@@ -24,6 +24,8 @@ _LIKELIHOOD_ROUNDS = 100
 # In units of the largest eigenvalue that noise alone would give.
 _WEAK_SIGNAL = 2.0
 _CLEAR_SIGNAL = 3.0
+# Rows per component below which third moments are noisy, and a second start is cheap.
+_FEW_ROWS = 100.5
 
 
 def count_parameters(n_components: int, n_features: int) -> int:
@@ -82,7 +84,7 @@ class MixtureModel:
         self._has_clear_signal = size == 1 or signal[0] > _CLEAR_SIGNAL
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
         if size > 1 and self._has_clear_signal and signal[-1] < _WEAK_SIGNAL:
-            gain = self._expect(self._by_likelihood)[0] - self._expect(estimate)[0]
+            gain = self.log_likelihood(self._by_likelihood) - self.log_likelihood(estimate)
             if gain > count_parameters(size, n_features) / 4:
                 raise NotIdentified(
                     f"only {np.sum(signal >= _WEAK_SIGNAL)} directions stand out from the noise, "
@@ -131,8 +133,8 @@ class MixtureModel:
 
     def damage(self, plain: Estimate, estimate: Estimate) -> float:
         n_features = len(self._centre)
-        score = self._expect(plain).log_likelihood / self._count
-        lost = score - self._expect(estimate).log_likelihood / self._count
+        score = self.log_likelihood(plain) / self._count
+        lost = score - self.log_likelihood(estimate) / self._count
         one_blob = -n_features / 2 * np.log(2 * np.pi * np.e * max(self._variance, self._floor))
         # The plain fit owes this much of its likelihood to overfitting.
         flattered = count_parameters(self._n_components, n_features) / self._count
@@ -148,7 +150,13 @@ class MixtureModel:
     def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoMeans:
         return PseudoMeans(estimate, self.n_samples, n_pseudo)
 
-    def temper(self, start: Estimate, refined: Estimate) -> Estimate:
+    def second_start(self) -> Estimate | None:
+        return self._by_likelihood if self._count <= _FEW_ROWS * self._n_components else None
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        return self._expect(estimate).log_likelihood
+
+    def temper(self, start: Estimate, refined: Estimate, credit: float) -> Estimate:
         return refined  # the E-step is exact
 
     def review(self, estimate: Estimate) -> None:

@@ -39,7 +39,7 @@ class TopicFamily:
         screening = screen(rows, self.n_components, census)
         documents = rows.map(partial(tamed_documents, screening.limits))
         rank = summary_rank(self.n_components, len(screening.column_order))
-        frame = find_frame(JoinedRows(documents, summary) if summary else documents, rank)
+        frame = find_frame(JoinedRows(documents, summary) if summary else documents, rank, screening.column_order)
         return (TopicSummary.of(frame), screening.census), rows, screening.notes
 
     def on_stream(self, stream: Stream) -> TopicModel:

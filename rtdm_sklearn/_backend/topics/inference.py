@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cache, reduce
 from importlib import import_module
 from importlib.util import find_spec
@@ -118,11 +119,10 @@ def _token_sequence(counts: Sparse) -> tuple[Array, Array, Array]:
     return ends[counts.indptr], words[order], np.repeat(counts.data / pieces, pieces)[order]
 
 
-def log_likelihoods(estimate: Estimate, block: Block) -> Array:
-    """Each document's log-probability, every token predicted only from earlier ones."""
-    counts, kernels = block.values, _kernels()
-    by_word, prior = np.array(estimate.components.T, order="C"), estimate.dispersions.copy()
-    scores = np.zeros(counts.shape[0])
+def _score_each(estimates: Sequence[Estimate], counts: Sparse) -> Array:
+    kernels = _kernels()
+    models = [(np.array(e.components.T, order="C"), e.dispersions.copy()) for e in estimates]
+    scores = np.zeros((len(models), counts.shape[0]))
     # The numpy loop runs over positions, so it pays to give it many documents at once.
     size = _SCORED_ENTRIES * (8 if kernels is kernels_numpy else 1)
 
@@ -130,12 +130,19 @@ def log_likelihoods(estimate: Estimate, block: Block) -> Array:
         own = row_view(counts, part)
         for piece in sparse_chunks(own.indptr, size):
             sequence = _token_sequence(row_view(own, piece))
-            kernels.predict_tokens(*sequence, by_word, prior, scores[part][piece])
+            for model, row in zip(models, scores, strict=True):
+                kernels.predict_tokens(*sequence, *model, row[part][piece])
 
     run_all(work, _thread_parts(counts))
     return scores
 
 
-def score_and_tokens(estimate: Estimate, block: Block) -> tuple[float, float]:
-    """The block's weighted log-likelihood, and its weighted number of tokens."""
-    return block.weights @ log_likelihoods(estimate, block), block.weights @ row_sums(block.values)
+def log_likelihoods(estimate: Estimate, block: Block) -> Array:
+    """Each document's log-probability, every token predicted only from earlier ones."""
+    return _score_each([estimate], block.values)[0]
+
+
+def scores_and_tokens(estimates: Sequence[Estimate], block: Block) -> tuple[Array, float]:
+    """The block's weighted log-likelihood under each estimate, and its weighted tokens."""
+    counts, weights = block
+    return _score_each(estimates, counts) @ weights, weights @ row_sums(counts)

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ...exceptions import IdentifiabilityWarning
-from ..arrays import Array, normalize
-from ..protocols import Estimate, NotIdentified, Track
+from ..arrays import Array, normalize, ratio
+from ..protocols import Estimate, NotIdentified, Track, untracked
 from ..rows import Rows
-from .inference import expected_counts, score_and_tokens
+from .inference import expected_counts, scores_and_tokens
 from .moments import SMOOTHING, Frame, check_rank, decompose_sketch, find_frame
 from .pseudo import PseudoCounts, PseudoDocuments
 from .screening import Screening, tamed_block, tamed_documents, without_pseudo_documents
@@ -22,6 +22,7 @@ _ALPHA0_RANGE = (0.03, 30.0)
 _LIKELIHOOD_ROUNDS = 200
 # A topic with less than this share of an even split is dead.
 _DEAD_SHARE = 0.01
+_SLIVER_SHARE = 0.1
 _SAME_DIRECTION = 0.93  # a cosine
 
 
@@ -55,9 +56,9 @@ class TopicModel:
         self.n_samples = screening.census.n_rows
         self.notes = list(screening.notes)
         self._n_words = len(screening.limits.frequencies)
+        self._damping = np.ones(self._n_words)
         self._tokens, self._first = self.documents.sum(methodcaller("totals"))
         self.frame: Frame | None = None
-        self._scores: dict[bytes, float] = {}
 
     @cached_property
     def _blocks(self) -> Rows:
@@ -71,20 +72,19 @@ class TopicModel:
     def _tokens_per_row(self) -> float:
         return float(self._tokens[0] / self.n_samples)
 
-    def _find_frame(self, documents: Rows) -> Frame:
-        return find_frame(documents, self._n_topics, self.screening.column_order)
+    def _find_frame(self, documents: Rows, track: Track = untracked) -> Frame:
+        return find_frame(documents, self._n_topics, self.screening.column_order, self._damping, track)
 
-    def _score(self, estimate: Estimate, blocks: Rows | None = None) -> float:
-        """The real rows' log-likelihood per token."""
-        total, n_tokens = (blocks or self._blocks).sum(partial(score_and_tokens, estimate))
-        return float(total / n_tokens) if n_tokens else 0.0
+    def _scores(self, estimates: list[Estimate], blocks: Rows | None = None) -> Array:
+        """The real rows' log-likelihood per token under each estimate, in one pass."""
+        return ratio(*(blocks or self._blocks).sum(partial(scores_and_tokens, estimates)))
 
     def _best_alpha0(self, candidate: Any) -> float:
         blocks = self._blocks.map(without_pseudo_documents)
 
         def loss(log_alpha0: float) -> float:
             try:
-                return -self._score(candidate(np.exp(log_alpha0)), blocks)
+                return -self._scores([candidate(np.exp(log_alpha0))], blocks)[0]
             except NotIdentified:
                 return 1e3 + log_alpha0  # too large an alpha0 leaves nothing to whiten
 
@@ -103,16 +103,41 @@ class TopicModel:
             )
         if self._tokens[2] == 0:
             raise NotIdentified("no document has 3 tokens (merge short documents)")
-        order = self.screening.column_order
-        self.frame = frame = find_frame(self.documents, self._n_topics, order, self._track)
-        if not isinstance(self._alpha0, str):
-            return self._decompose(frame, self._alpha0)
-        # Only real rows choose alpha0, so that it is the same with and without pseudo-rows.
-        census = self.screening.census
+        # Only real rows choose alpha0 and the damping, so pseudo-rows change neither.
+        census, real = self.screening.census, self.documents
         if census.n_endless and census.n_filled:
             real = self.rows.map(without_pseudo_documents)
-            frame = self._find_frame(real.map(partial(tamed_documents, self.screening.limits)))
-        return self._decompose(self.frame, self._best_alpha0(partial(self._decompose, frame)))
+            real = real.map(partial(tamed_documents, self.screening.limits))
+        estimate = self._fit_documents(real)
+        if self._damp_slivers(estimate):
+            estimate = self._fit_documents(real)
+        if real is self.documents:
+            return estimate
+        self.frame = self._find_frame(self.documents)
+        return self._decompose(self.frame, estimate.dispersions.sum())
+
+    def _fit_documents(self, documents: Rows) -> Estimate:
+        self.frame = self._find_frame(documents, self._track)
+        decompose, alpha0 = partial(self._decompose, self.frame), self._alpha0
+        return decompose(self._best_alpha0(decompose) if isinstance(alpha0, str) else alpha0)
+
+    def _damp_slivers(self, estimate: Estimate) -> bool:
+        """Turn the basis away from tiny topics, if other directions are waiting. True if it did.
+
+        A signature or an encoded attachment is so unlike all else that a few copies outrank a
+        broad theme. A rare topic of a model that fits has no such rival, and stays.
+        """
+        assert self.frame is not None
+        size, eigenvalues = self._n_topics, self.frame.eigenvalues
+        slivers = estimate.weights * size < _SLIVER_SHARE
+        noise = max(-eigenvalues[-1], 0)
+        rival = eigenvalues[size] if len(eigenvalues) > size else 0.0
+        if not slivers.any() or rival <= max(0.7 * eigenvalues[size - 1], noise):
+            return False
+        owned = estimate.weights[slivers] @ estimate.components[slivers]
+        share = owned / (estimate.weights @ estimate.components)
+        self._damping = np.maximum(1 - 1.5 * share, 0.1)
+        return True
 
     def fit_likelihood(self) -> Estimate:
         alpha0 = 1.0 if isinstance(self._alpha0, str) else self._alpha0
@@ -150,12 +175,9 @@ class TopicModel:
         return float(n_tokens / (self._n_topics * spread))
 
     def damage(self, plain: Estimate, estimate: Estimate) -> float:
-        key = plain.components.tobytes()
-        if key not in self._scores:
-            self._scores = {key: self._score(plain)}
-        score = self._scores[key]
+        before, after = self._scores([plain, estimate])
         one_topic = self._first @ np.log(self._mean) / self._first.sum()
-        return float((score - self._score(estimate)) / max(0.5 * (score - one_topic), 0.25))
+        return float((before - after) / max(0.5 * (before - one_topic), 0.25))
 
     def lost_component(self, plain: Estimate, components: Array) -> bool:
         # Sharpening a topic keeps its direction from the corpus; shrinking to a word does not.
@@ -170,6 +192,8 @@ class TopicModel:
         own_share, assigned = state or (np.zeros(self._n_topics), None)
         step = partial(expected_counts, estimate, own_share)
         counts, assigned = self._blocks.sweep(step, assigned)
+        junk = np.flatnonzero(self._damping < 0.5)  # or a sliver's words would head some topic
+        counts[junk] *= self._damping[junk, None]
         tokens = np.ones(self._n_words) @ counts
         totals = tokens + SMOOTHING * self._n_words
         weights = normalize(tokens + 1)
@@ -182,35 +206,23 @@ class TopicModel:
     def pseudo_counts(self, estimate: Estimate, n_pseudo: float) -> PseudoCounts:
         return PseudoCounts(estimate, self._tokens[0], n_pseudo * self._tokens_per_row)
 
-    def temper(self, start: Estimate, refined: Estimate) -> Estimate:
-        """Move from the moments' answer no further than their own error explains.
+    def second_start(self) -> Estimate | None:
+        return None  # a random start takes hundreds of rounds
+
+    def log_likelihood(self, estimate: Estimate) -> float:
+        return float(self._scores([estimate])[0] * self._tokens[0])
+
+    def temper(self, start: Estimate, refined: Estimate, credit: float) -> Estimate:
+        """Move from the moments' answer only as far as the likelihood rises.
 
         The E-step is approximate, and its bias does not shrink with data. Where the model is
-        right and the rows are many, the moments are the better estimate; on real text, what no
-        K topics explain makes their error large, and the refinement stands whole.
+        right and the rows are many, the moments are the better estimate.
         """
-        assert self.frame is not None
-        share = self._coverage * min(
-            1.0, self._moment_error(start) / self._distance(start, refined)
-        )
-        return Estimate(*(a + share * (b - a) for a, b in zip(start, refined, strict=True)))
-
-    def _distance(self, first: Estimate, second: Estimate) -> float:
-        assert self.frame is not None
-        gaps = (first.components - second.components) ** 2 @ self.frame.scale**2
-        return float(first.weights @ gaps) + 1e-300
-
-    def _moment_error(self, estimate: Estimate) -> float:
-        """The expected `_distance` of the plain fit from the best K topics."""
-        assert self.frame is not None
-        scale, basis, values, _ = self.frame
-        kept, alpha0 = values[: self._n_topics], estimate.dispersions.sum()
-        own = (self._mean @ basis**2) / (self._tokens_per_row * kept)
-        sampling = self._mean @ scale**2 / self._tokens[0] * np.sum(1 + own)
-        unexplained = 0.0
-        if len(values) > self._n_topics:
-            unexplained = max(values[self._n_topics] - 1.5 * abs(values[-1]), 0)
-        return float((alpha0 + 1) * (0.5 * sampling + unexplained**2 * np.sum(1 / kept)))
+        first, middle, last = self._scores([start, start.toward(refined, 0.5), refined])
+        bend = 2 * (2 * middle - first - last)
+        slope = last - first + bend + credit / self._tokens[0]
+        share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)
+        return start.toward(refined, self._coverage * share)
 
     def review(self, estimate: Estimate) -> None:
         if any(isinstance(note, IdentifiabilityWarning) for note in self.notes):

@@ -92,11 +92,15 @@ class Frame(NamedTuple):
 
 
 def find_frame(
-    rows: Rows, rank: int, column_order: Array | None = None, track: Track = untracked
+    rows: Rows,
+    rank: int,
+    column_order: Array | None = None,
+    damping: Array = 1.0,
+    track: Track = untracked,
 ) -> Frame:
     tokens, first = rows.sum(methodcaller("totals"))
     # Words are scaled by their standard deviation, with a ridge against the rarest.
-    scale = (ratio(first, tokens[0]) + 1 / len(first))[:, None] ** -0.5
+    scale = (damping / np.sqrt(ratio(first, tokens[0]) + 1 / len(first)))[:, None]
 
     def multiply(block: Array) -> Array:
         product = rows.sum(methodcaller("second", scale * block))

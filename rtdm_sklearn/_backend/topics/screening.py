@@ -20,7 +20,7 @@ from .moments import Documents
 # The stored length of a pseudo-document. A row this long is a distribution, not a sample.
 ENDLESS = 1e12
 # A word is bursty if, once seen, it recurs this many times more often than its frequency says.
-_BURSTY = 25
+_BURSTY = 8
 # The most that one row may add to the second moment, against the average row.
 _LEVERAGE = 20
 _MANY_COPIES = 10
