@@ -54,3 +54,10 @@ def most_common(corpus: Corpus, n_words: int) -> Corpus:
     """Keep the ``n_words`` most frequent columns."""
     kept = np.sort(np.argsort(-corpus.counts.sum(axis=0), kind="stable")[:n_words])
     return Corpus(corpus.counts[:, kept], corpus.words[kept], corpus.labels)
+
+
+def on_words(corpus: Corpus, words: np.ndarray) -> sp.csr_array:
+    """The counts under another vocabulary."""
+    _, old, new = np.intersect1d(corpus.words, words, return_indices=True)
+    shape = len(corpus.words), len(words)
+    return corpus.counts @ sp.csr_array((np.ones(len(old)), (old, new)), shape)

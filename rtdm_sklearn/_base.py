@@ -19,15 +19,15 @@ from sklearn.utils.validation import check_is_fitted
 from . import _parameters as check
 from ._backend.arrays import Array, row_sums
 from ._backend.fit import Result, Settings, fit
-from ._backend.penalty import summarize
-from ._backend.protocols import Estimate, Track, untracked
-from ._backend.rows import Block, LocalRows, add
+from ._backend.protocols import Estimate, Model, Track, untracked
+from ._backend.rows import Block
 from ._backend.stream import Family, Stream, absorb, resume, sample_size
 from ._blocks import Source, make_block
 from ._validation import is_dask, read
-from .regularizers._base import check_ahead, summary_key
+from .regularizers._base import check_ahead
 
 Self = TypeVar("Self", bound="BaseRegularizedTensor")
+_EXTRA_EIGENVALUES = 5
 
 
 class Memory(NamedTuple):
@@ -36,8 +36,6 @@ class Memory(NamedTuple):
     stream: Stream = Stream()
     n_samples: float = 0.0
     n_tokens: float = 0.0  # topics only
-    regularizer_summary: Any = None
-    regularizer_key: str | None = None
     warm_start: Array | None = None
 
 
@@ -132,11 +130,10 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         weight, n_tokens = source.rows.sum(partial(_totals, self._takes_counts)) or (0, 0)
         _check_total_weight(weight)
         model = family.on_rows(source.rows)
-        summary = summarize(self.regularizer, settings.feature_names, source.rows)
-        result = fit(model, settings, summary)
+        result = fit(model, settings)
         stream = Stream(family.summarize(model))
-        memory = Memory(stream, weight, n_tokens, summary, summary_key(self.regularizer))
-        return self._adopt(draft, result, memory, model.notes)
+        memory = Memory(stream, weight, n_tokens)
+        return self._adopt(draft, result, memory, model)
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -167,20 +164,18 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         weight, n_tokens = source.rows.sum(partial(_totals, self._takes_counts)) or (0, 0)
         if not weight:
             return self
-        memory = Memory() if first else self._recall(family, settings)
+        memory = Memory() if first else self._recall(family)
         assert source.n_rows is not None
         stream, notes = absorb(family, memory.stream, source.rows, source.n_rows)
-        summary = summarize(self.regularizer, settings.feature_names, source.rows)
-        summary = add(memory.regularizer_summary, summary)
         model = family.on_stream(stream)
         previous = None if first else self.unregularized_components_
-        result = fit(model, settings, summary, previous, memory.warm_start)
-        key = summary_key(self.regularizer)
+        result = fit(model, settings, previous, memory.warm_start)
         weight, n_tokens = memory.n_samples + weight, memory.n_tokens + n_tokens
-        memory = Memory(stream, weight, n_tokens, summary, key, result.variables)
-        return self._adopt(draft, result, memory, notes + model.notes)
+        memory = Memory(stream, weight, n_tokens, result.variables)
+        model.notes[:0] = notes
+        return self._adopt(draft, result, memory, model)
 
-    def _recall(self, family: Family, settings: Settings) -> Memory:
+    def _recall(self, family: Family) -> Memory:
         if self.n_components != len(self.components_):
             raise ValueError(
                 f"n_components changed from {len(self.components_)} to {self.n_components} between "
@@ -192,10 +187,6 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             drawn = self._draw(size, np.random.RandomState(0))[0]
             stand_in = make_block(drawn, memory.n_samples / size, self._takes_counts)
             memory = memory._replace(stream=resume(family, memory.stream, stand_in))
-        if memory.regularizer_key != summary_key(self.regularizer):
-            sample = LocalRows([memory.stream.sample()])
-            summary = summarize(self.regularizer, settings.feature_names, sample)
-            memory = memory._replace(regularizer_summary=summary)
         return memory
 
     def _prepare(
@@ -244,14 +235,11 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             )
         return names
 
-    def _adopt(
-        self: Self, draft: Self, result: Result, memory: Memory, notes: list[Warning]
-    ) -> Self:
+    def _adopt(self: Self, draft: Self, result: Result, memory: Memory, model: Model) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
         estimate, pseudo = result.estimate, result.pseudo
-        draft.components_ = np.array(estimate.components, order="C")
-        draft.weights_ = estimate.weights.copy()
-        draft._set_dispersions(estimate.dispersions.copy())
+        draft._set_estimate(estimate)
+        draft.spectrum_ = model.spectrum[: len(estimate.weights) + _EXTRA_EIGENVALUES].copy()
         draft.unregularized_components_ = np.array(result.plain.components, order="C")
         draft.pseudo_data_ = pseudo.values if pseudo else np.empty((0, draft.n_features_in_))
         draft.pseudo_weights_ = pseudo.weights if pseudo else np.empty(0)
@@ -269,10 +257,15 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             )
         if not result.converged:
             message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
-            notes = [*notes, ConvergenceWarning(f"{message} Raise max_iter or tol.")]
-        _warn(notes)
+            model.notes.append(ConvergenceWarning(f"{message} Raise max_iter or tol."))
+        _warn(model.notes)
         self.__dict__ = draft.__dict__
         return self
+
+    def _set_estimate(self, estimate: Estimate) -> None:
+        self.components_ = np.array(estimate.components, order="C")
+        self.weights_ = estimate.weights.copy()
+        self._set_dispersions(estimate.dispersions.copy())
 
     def _read(self, X: Any, sample_weight: Any = None) -> Source:
         check_is_fitted(self)

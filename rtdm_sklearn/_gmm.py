@@ -57,7 +57,7 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         Names of the columns, for regularizers that use names. A data frame brings its own.
     max_iter : int, default=300
         The most steps of the pseudo-data loop.
-    tol : float, default=5e-3
+    tol : float, default=1e-2
         The loop stops when ten steps gain less than this share of all that it has gained.
     refine_iter : int, default=0
         Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method;
@@ -85,6 +85,9 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         Their weights, which sum to ``n_pseudo_``.
     unregularized_components_ : ndarray of shape (n_components, n_features)
         The plain fit, unrefined, in the same row order.
+    spectrum_ : ndarray
+        The leading eigenvalues of the covariance, a few more than the fit uses. Empty if the
+        moments were not formed.
     fit_method_ : {"moments", "likelihood"}
         "likelihood" if the moments could not identify the model; a warning gives the cause.
     lam_ : float
@@ -130,7 +133,7 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         strength: float = 1.0,
         feature_names: Any = None,
         max_iter: int = 300,
-        tol: float = 5e-3,
+        tol: float = 1e-2,
         refine_iter: int = 0,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
@@ -194,7 +197,7 @@ class RegularizedTensorGMM(BaseRegularizedTensor):
         return source.apply(function, self.weights_.shape, float)
 
     def predict_proba(self, X: Any) -> Any:
-        """The same as `transform`, but unaffected by ``set_output``, and not for sparse matrices."""
+        """The same as `transform`, but for dense rows only, and unaffected by ``set_output``."""
         # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
         if sp.issparse(X):
             raise TypeError(

@@ -47,7 +47,7 @@ class RegularizedTensorLDA(BaseRegularizedTensor):
         Names of the columns, for regularizers that use names. A data frame brings its own.
     max_iter : int, default=300
         The most steps of the pseudo-data loop.
-    tol : float, default=5e-3
+    tol : float, default=1e-2
         The loop stops when ten steps gain less than this share of all that it has gained.
     refine_iter : int, default=0
         Rounds of likelihood ascent after the decomposition, with the penalty kept. Zero is the
@@ -73,6 +73,9 @@ class RegularizedTensorLDA(BaseRegularizedTensor):
         Their weights. Together they hold as many tokens as ``n_pseudo_`` average rows.
     unregularized_components_ : ndarray of shape (n_components, n_features)
         The plain fit, unrefined, in the same row order.
+    spectrum_ : ndarray
+        The leading eigenvalues of the second moment, a few more than the fit uses. Empty if the
+        moments were not formed.
     fit_method_ : {"moments", "likelihood"}
         "likelihood" if the moments could not identify the model; a warning gives the cause.
     lam_ : float
@@ -122,7 +125,7 @@ class RegularizedTensorLDA(BaseRegularizedTensor):
         alpha0: float | str = 1.0,
         feature_names: Any = None,
         max_iter: int = 300,
-        tol: float = 5e-3,
+        tol: float = 1e-2,
         refine_iter: int = 0,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +27,7 @@ def sparse_chunks(indptr: Array, entries: int) -> Iterator[slice]:
     work = indptr - indptr[0] + np.arange(len(indptr))  # an empty row takes room too
     n_parts = max(1, int(np.ceil(work[-1] / entries)))
     bounds = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_parts + 1)))
-    return (slice(int(a), int(b)) for a, b in zip(bounds[:-1], bounds[1:], strict=True))
+    return (slice(int(a), int(b)) for a, b in pairwise(bounds))
 
 
 def row_view(matrix: Sparse, part: slice) -> Sparse:

@@ -24,11 +24,6 @@ def _width(rank: int) -> int:
     return rank + max(10, rank // 2)
 
 
-def is_narrow(size: int, rank: int) -> bool:
-    """Whether the whole matrix is no larger than the block solver's own workspace."""
-    return size <= max(_DENSE_SIZE, N_PASSES * _width(rank))
-
-
 def _orthonormal(block: Array, floor: float) -> Array:
     """An orthonormal basis of the directions in which ``block`` is longer than ``floor``."""
     values, vectors = np.linalg.eigh(block.T @ block)
@@ -36,7 +31,7 @@ def _orthonormal(block: Array, floor: float) -> Array:
     return block @ (vectors[:, kept] / np.sqrt(values[kept]))
 
 
-def dense_spectrum(matrix: Array, rank: int) -> Spectrum:
+def _dense_spectrum(matrix: Array, rank: int) -> Spectrum:
     values, vectors = np.linalg.eigh(matrix)
     return Spectrum(values[::-1], vectors[:, ::-1][:, :rank])
 
@@ -47,14 +42,17 @@ def leading_spectrum(
     rank: int,
     column_order: Array | None = None,
     track: Track = untracked,
+    whole: Callable[[], Array] | None = None,
 ) -> Spectrum:
     """The ``rank`` algebraically largest eigenpairs, by block Krylov iteration.
 
-    ``multiply`` is called `N_PASSES` times, or once on a narrow problem. The start is fixed, so
-    that equal data give equal answers. It is dealt out to the coordinates in ``column_order``.
+    ``multiply`` is called `N_PASSES` times, or once on a narrow problem, unless ``whole`` gives
+    the matrix faster. The start is fixed, so that equal data give equal answers.
+    It is dealt out to the coordinates in ``column_order``.
     """
-    if is_narrow(size, rank):
-        return dense_spectrum(multiply(np.eye(size)), rank)
+    if size <= max(_DENSE_SIZE, N_PASSES * _width(rank)):  # no larger than the solver's workspace
+        (matrix,) = [whole() if whole else multiply(np.eye(size)) for _ in track(range(1), "basis")]
+        return _dense_spectrum(matrix, rank)
     width = _width(rank)
     block = np.empty((size, width))
     places = slice(None) if column_order is None else column_order
@@ -74,5 +72,5 @@ def leading_spectrum(
         if index + 1 < N_PASSES:
             floor = 1e-7 * float(np.abs(overlap).max())
             block = _orthonormal(image - known[:used].T @ overlap, floor)
-    values, vectors = dense_spectrum(projected[:used, :used], rank)  # reads the lower triangle
+    values, vectors = _dense_spectrum(projected[:used, :used], rank)  # reads the lower triangle
     return Spectrum(values, known[:used].T @ vectors)

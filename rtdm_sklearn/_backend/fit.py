@@ -11,7 +11,7 @@ import numpy as np
 from ..exceptions import IdentifiabilityWarning, RegularizerWarning
 from .arrays import Array
 from .descent import Descent
-from .penalty import Context, Penalty, placement, resolve
+from .penalty import Context, Penalty, placement, resolve, summarize
 from .probe import describe
 from .protocols import Estimate, Model, NotIdentified, Track
 from .pseudo_data import as_history, follow, optimize
@@ -92,7 +92,7 @@ def _refined(model: Model, result: Result, settings: Settings, penalty: Penalty 
         return result
 
     def ascend(start: Estimate) -> tuple[Estimate, float]:
-        descent = penalty and result.descent(penalty)
+        descent = result.descent(penalty) if penalty else None
         rounds = settings.refine_iter
         estimate, records = refine(model, start, rounds, settings.track, descent, result.n_pseudo)
         return estimate, records[-1][0] if records else 0.0
@@ -102,7 +102,9 @@ def _refined(model: Model, result: Result, settings: Settings, penalty: Penalty 
         return replace(result, estimate=ends[0][0])
     if second := model.second_start():
         second = second.take(follow(ends[0][0].components, second.components))
-        ends.append(ascend(second.take(placement(penalty, second.components)) if penalty else second))
+        ends.append(
+            ascend(second.take(placement(penalty, second.components)) if penalty else second)
+        )
         ends.sort(key=lambda end: round(end[1] - model.log_likelihood(end[0]), 3))
     start, best = result.estimate, ends[0][0]
     saved = penalty.value(start.components) - penalty.value(best.components) if penalty else 0
@@ -172,11 +174,12 @@ def _penalized_safely(
         except _Runaway:
             trial = replace(trial, reach=_SHORT_REACH)
             result = _penalized(model, trial, settings, penalty, warm_start, False)
-        wrecked = model.damage(base.plain, result.estimate) > 1
-        if not wrecked:
+        damage = model.damage(base.plain, result.estimate)
+        if damage <= 1:
             break
     name = describe(settings.regularizer)
-    if wrecked:
+    # Far past its automatic lam, a reward for extremes has no good reason to cost anything.
+    if damage > (0.1 if penalty._cautious and not watched else 1):
         message = (
             f"The regularizer {name} contradicts the data, and at lam={result.lam:.3g} the fit to "
             "the real rows was sacrificed to it. Check the prior, or lower lam, strength or "
@@ -187,7 +190,7 @@ def _penalized_safely(
 
 
 def _regularized(
-    model: Model, base: Result, settings: Settings, summary: Any, warm_start: Array | None
+    model: Model, base: Result, settings: Settings, warm_start: Array | None
 ) -> Result:
     n_pseudo, auto = settings.pseudo_count(model.n_samples), settings.lam == "auto"
     context = Context(
@@ -196,7 +199,7 @@ def _regularized(
         n_samples=model.n_samples,
         n_pseudo=n_pseudo,
         components=base.plain.components.copy(),
-        summary=summary,
+        summary=summarize(settings.regularizer, settings.feature_names, model.rows),
         lam_is_auto=auto,
         _model=model,
         _plain=base.plain,
@@ -235,7 +238,6 @@ def _regularized(
 def fit(
     model: Model,
     settings: Settings,
-    summary: Any = None,
     previous: Array | None = None,
     warm_start: Array | None = None,
 ) -> Result:
@@ -246,6 +248,6 @@ def fit(
     if settings.regularizer is None:
         result = _refined(model, result, settings, None)
     else:
-        result = _regularized(model, result, settings, summary, warm_start)
+        result = _regularized(model, result, settings, warm_start)
     model.review(result.estimate)
     return result

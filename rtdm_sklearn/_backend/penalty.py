@@ -65,7 +65,8 @@ class Context:
     components : ndarray of shape (n_components, n_features)
         The plain fit, heaviest component first.
     summary : ndarray or None
-        The sum of the regularizer's ``summarize`` over the real rows.
+        The sum of the regularizer's ``summarize`` over the real rows; under ``partial_fit``, over a
+        weighted sample of them.
     lam_is_auto : bool
         Whether the estimator will use the penalty's ``auto_lam``.
     """

@@ -29,11 +29,13 @@ def describe(regularizer: Any) -> str:
 def gradient_at(value: Callable[[Array], Array], components: Array) -> Array:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Output seems independent")
-        return np.asarray(grad(value)(components.copy()), dtype=float)
+        return np.asarray(grad(lambda A: 1.0 * value(A))(components.copy()), dtype=float)
 
 
 def _check_number(result: Any, name: str) -> float:
     array = np.asarray(getval(result))
+    if array.shape == () and array.dtype == object:
+        raise ValueError(f"autograd cannot differentiate the regularizer {name}. {_REMEDY}")
     if array.shape != () or array.dtype.kind not in "fiub":
         raise ValueError(
             f"The regularizer {name} must return one real scalar, but returned "

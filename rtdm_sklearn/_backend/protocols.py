@@ -81,6 +81,8 @@ class Model(Protocol):
     rows: Rows
     # Things to tell the user when the fit ends.
     notes: list[Warning]
+    # The second moment's leading eigenvalues, once `fit_moments` has found them.
+    spectrum: Array
 
     def fit_moments(self) -> Estimate:
         """The plain decomposition, heaviest component first. May raise `NotIdentified`."""
@@ -117,7 +119,7 @@ class Model(Protocol):
         """The total over the real rows."""
 
     def temper(self, start: Estimate, refined: Estimate, credit: float) -> Estimate:
-        """The part of a refinement that the rows support, given ``credit`` nats of penalty saved."""
+        """The part of a refinement that the rows support, given ``credit`` nats of penalty."""
 
     def review(self, estimate: Estimate) -> None:
         """Add a note if the data do not support some of the components."""

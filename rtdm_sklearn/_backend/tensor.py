@@ -14,6 +14,7 @@ from autograd.extend import defvjp, primitive
 from scipy.linalg import lapack
 
 from .arrays import Array, chunks
+from .traced import product
 
 _EIGENVALUE_FLOOR = 1e-12
 _ROTATION_TOLERANCE = 1e-11
@@ -102,7 +103,7 @@ def transform(tensor: Array, matrix: Array) -> Array:
     """``T(M, M, M)``."""
     inner, outer = matrix.shape
     for rest in (inner * inner, inner * outer, outer * outer):
-        tensor = anp.dot(anp.reshape(tensor, (inner, rest)).T, matrix)
+        tensor = product(anp.reshape(tensor, (inner, rest)).T, matrix)
     return anp.reshape(tensor, (outer, outer, outer))
 
 
@@ -141,8 +142,8 @@ class _Frame:
     def curvature(self, skew: Array) -> Array:
         """Minus the Hessian, applied to ``skew``."""
         moved = self.vectors.T @ _times(self.slices, self.vectors @ skew)
-        product = skew @ self.symmetric - 2 * moved
-        return (product - product.T) / 2
+        image = skew @ self.symmetric - 2 * moved
+        return (image - image.T) / 2
 
     def solve(self, target: Array, tolerance: float, radius: float = np.inf) -> Array:
         """Solve ``curvature(S) = target`` by conjugate gradients, within a trust radius."""
@@ -225,9 +226,3 @@ def search(tensor: Array, n_starts: int = 3) -> Array:
             best = frame
     assert best is not None
     return best.vectors
-
-
-def unexplained_share(tensor: Array, vectors: Array) -> float:
-    """The share of the tensor's squared norm that lies off the diagonal of the frame."""
-    diagonal = np.diag(_Frame(tensor, vectors).images)
-    return float(1 - diagonal @ diagonal / np.vdot(tensor, tensor))

@@ -14,7 +14,8 @@ def _dot_products(topics: Array) -> Array:
 
 
 def _squared_cosines(means: Array) -> Array:
-    units = means / anp.sqrt(anp.sum(means * means, axis=1, keepdims=True) + 1e-200)
+    squares = anp.sum(means * means, axis=1, keepdims=True)
+    units = means / anp.sqrt(squares + (1e-9 * anp.mean(squares) + 1e-200))  # a mean may be zero
     return anp.sum((anp.dot(units, units.T) * (1 - anp.eye(len(means)))) ** 2)
 
 

@@ -24,7 +24,6 @@ class Setting(NamedTuple):
     kind: str
     feature_names: Array | None
     components: Array
-    summary: Any
     rows: Rows | None
     warn: Callable[[str], None]
 
@@ -38,9 +37,6 @@ class Regularizer(BaseEstimator):
 
     def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
         """Raise if the parameters do not suit components of this shape. Runs before any work."""
-
-    def _summary_key(self) -> Any:
-        """The parameters that ``summarize`` depends on."""
 
 
 class SimpleRegularizer(Regularizer, ABC):
@@ -58,7 +54,7 @@ class SimpleRegularizer(Regularizer, ABC):
         components = plain if getval(components) is components else components
         topics = plain.min() >= 0 and np.allclose(plain.sum(axis=1), 1, atol=1e-2)
         kind = "topics" if topics else "mixture"
-        penalty = self._penalty(Setting(kind, None, plain, None, None, _warn_now))
+        penalty = self._penalty(Setting(kind, None, plain, None, _warn_now))
         return penalty.value(components[placement(penalty, plain)])
 
     def bind(self, context: Context) -> Penalty:
@@ -69,7 +65,6 @@ class SimpleRegularizer(Regularizer, ABC):
                 context.kind,
                 context.feature_names,
                 context.components,
-                context.summary,
                 context._model.rows,
                 context.warn,
             )
@@ -80,14 +75,6 @@ class SimpleRegularizer(Regularizer, ABC):
 def check_ahead(regularizer: Any, shape: tuple[int, int], names: Array | None, kind: str) -> None:
     if isinstance(regularizer, Regularizer):
         regularizer._check(shape, names, kind)
-
-
-def summary_key(regularizer: Any) -> str | None:
-    """Tells a stream whether the summary that it holds is this regularizer's."""
-    if not hasattr(regularizer, "summarize"):
-        return None
-    own = regularizer._summary_key() if isinstance(regularizer, Regularizer) else None
-    return f"{type(regularizer).__name__}({own})"
 
 
 def require_topics(regularizer: Regularizer, kind: str) -> None:

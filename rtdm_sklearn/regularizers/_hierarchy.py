@@ -32,7 +32,7 @@ defvjp(_quadratic, lambda _, topics, image: lambda g: 2 * g * image)
 
 def _checked_distances(distances: Any) -> Array:
     sparse = sp.issparse(distances)
-    matrix = sp.coo_array(distances, dtype=float) if sparse else np.asarray(distances, dtype=float)
+    matrix: Array = (sp.coo_array if sparse else np.asarray)(distances, dtype=float)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{_OWNER} must be a square matrix; its shape is {matrix.shape}.")
     if sparse:

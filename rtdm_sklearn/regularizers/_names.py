@@ -77,7 +77,7 @@ def string_labels(labels: Any) -> list[str] | None:
 
 
 def align(
-    own_names: Any, width: int, n_features: int, names: Array | None, owner: str
+    own_names: Any, width: int, n_features: int, names: Any, owner: str
 ) -> tuple[Array, Array]:
     """Matching columns of a prior and of the data: by name if both have names."""
     if own_names is not None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from sklearn.pipeline import Pipeline
-
 from .._backend.arrays import Array
+from .._unwrap import unwrap
 from ._names import finite_array, string_labels
 
 OWNER = "Transfer's prior"
@@ -19,15 +18,8 @@ class Prior(NamedTuple):
 
 
 def _of_model(model: Any) -> Prior:
-    model = getattr(model, "best_estimator_", model)
-    model = getattr(model, "model_", model)
-    if hasattr(model, "steps"):
-        prior = _of_model(model.steps[-1][1])
-        texts = [step for _, step in model.steps[:-1] if hasattr(step, "vocabulary_")]
-        if prior.feature_names is None and texts:
-            prior = prior._replace(feature_names=Pipeline(model.steps[:-1]).get_feature_names_out())
-        return prior
-    names = getattr(model, "_feature_names", getattr(model, "feature_names_in_", None))
+    unwrapped = unwrap(model)
+    model, names = unwrapped.estimator, unwrapped.feature_names
     for attribute in ("means_", "cluster_centers_", "components_"):
         if hasattr(model, attribute):
             components = finite_array(getattr(model, attribute), OWNER)

@@ -10,11 +10,11 @@ import numpy as np
 
 from .._backend.arrays import Array, normalize
 from .._backend.penalty import Context, Penalty
-from .._backend.rows import Block
+from .._backend.traced import section
 from .._parameters import check_real
 from ._base import Setting, SimpleRegularizer, require_topics
 from ._names import Columns
-from ._spreading import seed_targets, spread
+from ._spreading import spread_seeds
 
 # A banned word's mass costs this many times what a typical word's mass earns.
 _BAN = 5.0
@@ -27,12 +27,12 @@ class _Lists(NamedTuple):
 
 
 def _weighted_words(words: Any, label: str) -> list[tuple[Any, float]]:
-    if isinstance(words, str | bytes) or not np.iterable(words):
+    if isinstance(words, str | bytes) or not hasattr(words, "__len__"):
         raise ValueError(
             f"SeedWords needs a list of words for {label}, but got {words!r}. Put it in a list: "
             f"[{words!r}]."
         )
-    if hasattr(words, "items") and (isinstance(words, Mapping) or words.dtype.kind in "fiu"):
+    if isinstance(words, Mapping) or (hasattr(words, "iloc") and words.dtype.kind in "fiu"):
         return [
             (word, check_real(weight, f"The weight of the seed {word!r}", positive=True))
             for word, weight in words.items()
@@ -125,35 +125,28 @@ class SeedWords(SimpleRegularizer):
                 "or drop lists."
             )
 
-    def _summary_key(self) -> Any:
-        return [sorted(map(str, _weighted_words(words, ""))) for words in self._topics().values()]
-
-    def summarize(self, X: Any, sample_weight: Array, feature_names: Array | None) -> Array:
-        """Word counts of the documents that each list claims, for one block of rows."""
-        weights = self._lists(X.shape[1], feature_names).weights
-        return spread(weights, Block(X, sample_weight))
-
     def _penalty(self, setting: Setting) -> Penalty:
         weights, banned, skipped = self._lists(
             setting.components.shape[1], setting.feature_names, explain=True
         )
         if skipped:
             setting.warn(f"SeedWords skipped words that are not in the vocabulary: {skipped}.")
-        targets = weights
+        targets, corpus = weights, 0.0
         if setting.rows is not None:
-            targets = seed_targets(weights, setting.summary, setting.rows, len(setting.components))
+            targets, corpus = spread_seeds(weights, setting.rows, len(setting.components))
         targets = normalize(targets * (banned[:-1] + banned[-1] == 0))
         bans = np.tile(banned[-1], (len(setting.components), 1))
         bans[: len(targets)] += banned[:-1]
 
         def value(A: Array) -> Array:
-            entropy = -anp.sum(targets * anp.log(A[: len(targets)] + 1e-100))
+            entropy = -anp.sum(targets * anp.log(section(A, np.s_[: len(targets), :]) + 1e-100))
             return entropy + _BAN * anp.sum(bans * A) if bans.any() else entropy
 
         named = hasattr(self.seeds, "items")
         return Penalty(
             value,
-            match_cost=lambda A: -targets @ np.log(A + 1e-100).T,
+            # Against the corpus, or a lone list would claim whichever topic is broadest.
+            match_cost=lambda A: (corpus - targets) @ np.log(A + 1e-100).T,
             component_names=[str(name) for name in self._topics()] if named else None,
         )
 

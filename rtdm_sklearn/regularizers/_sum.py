@@ -13,7 +13,7 @@ from .._backend.arrays import Array
 from .._backend.penalty import Context, Penalty, resolve, summarize_block
 from .._backend.rows import Block
 from .._parameters import check_real, check_regularizer
-from ._base import Regularizer, check_ahead, summary_key
+from ._base import Regularizer, check_ahead
 
 
 class Sum(Regularizer):
@@ -68,7 +68,7 @@ class Sum(Regularizer):
             if "__" in name or name in ("regularizers", "weights"):
                 raise ValueError(f"The name {name!r} clashes with Sum's parameters. Rename it.")
             check_regularizer(part, f"Sum's part {name!r}")
-        weights = {} if self.weights is None else self.weights
+        weights: Any = {} if self.weights is None else self.weights
         if isinstance(weights, Mapping) and set(weights) <= set(named):
             weights = [weights.get(name, 1.0) for name in named]
         if np.shape(weights) != (len(named),):
@@ -79,9 +79,6 @@ class Sum(Regularizer):
     def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
         for _, part in self._terms():
             check_ahead(part, shape, feature_names, kind)
-
-    def _summary_key(self) -> Any:
-        return [summary_key(part) for _, part in self._terms()]
 
     def __call__(self, components: Array) -> Array:
         """The weighted sum of the parts' penalties."""

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from .._backend.arrays import Array, normalize
 from .._backend.penalty import Context, Penalty
+from .._backend.traced import section
 from ._base import Setting, SimpleRegularizer
 from ._names import align, unnamed_data_message
 from ._priors import OWNER, Prior, read_prior
@@ -103,7 +104,7 @@ class Transfer(SimpleRegularizer):
         corner = (1e-9 * np.ptp(np.r_[targets, shared(setting.components)], axis=0).max()) ** 2
 
         def value(A: Array) -> Array:
-            matched = shared(A[: len(targets)])
+            matched = shared(section(A, np.s_[: len(targets), :]))
             if entropy:
                 return -anp.sum(targets * anp.log(matched + 1e-100))
             return anp.sqrt(anp.sum((matched - targets) ** 2) + (corner + 1e-300))

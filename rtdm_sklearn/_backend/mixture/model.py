@@ -50,6 +50,7 @@ class MixtureModel:
         self.n_samples = screening.n_rows
         self.notes = screening.notes
         self.frame: Frame | None = None
+        self.spectrum = np.empty(0)
         self._has_clear_signal = True
         self._count, _, square = self._points.sum(methodcaller("totals"))
         self._variance = square / self._count / len(self._centre)
@@ -77,6 +78,7 @@ class MixtureModel:
                 "for each component)"
             )
         self.frame = frame = find_frame(self.moments, size - 1, self._track)
+        self.spectrum = frame.eigenvalues
         signal = signal_to_noise(frame)
         means, weights, noise, _ = decompose_sketch(frame.sketch, frame.basis)
         variances = np.full(size, max(noise, 1e-3 * self._variance, self._floor))

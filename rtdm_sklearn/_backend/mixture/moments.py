@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import tensor
 from ..arrays import Array
-from ..basis import dense_spectrum, is_narrow, leading_spectrum
+from ..basis import leading_spectrum
 from ..protocols import NotIdentified, Track, untracked
 from ..rows import Rows
 from .points import Sketch
@@ -52,11 +52,10 @@ def find_frame(points: Rows, rank: int, track: Track = untracked) -> Frame:
     def multiply(block: Array) -> Array:
         return points.sum(methodcaller("second", block)) / count - np.outer(mean, mean @ block)
 
-    if is_narrow(len(mean), rank):
-        covariance = points.sum(methodcaller("scatter")) / count - np.outer(mean, mean)
-        eigenvalues, basis = dense_spectrum(covariance, rank)
-    else:
-        eigenvalues, basis = leading_spectrum(multiply, len(mean), rank, track=track)
+    def covariance() -> Array:
+        return points.sum(methodcaller("scatter")) / count - np.outer(mean, mean)
+
+    eigenvalues, basis = leading_spectrum(multiply, len(mean), rank, track=track, whole=covariance)
     basis = np.ascontiguousarray(basis)
     return Frame(basis, eigenvalues, points.sum(methodcaller("sketch", basis)))
 

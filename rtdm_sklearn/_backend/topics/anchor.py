@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..rows import add
+from ..traced import product
 from .moments import Frame, Sketch, sketch_distributions
 
 _ROUNDS = 6
@@ -38,17 +39,17 @@ class Anchor:
     def sketch_with(self, words: Array) -> tuple[Sketch, Array]:
         """The joint sketch and its basis. Differentiable, and exact at the refresh."""
         tokens, scaled = self._tokens[:, None], words * self._metric
-        inside, pulled = anp.dot(words, self._basis), anp.dot(words, self._pull)
-        outside = anp.dot(scaled, words.T) - anp.dot(inside, inside.T)
+        inside, pulled = product(words, self._basis), product(words, self._pull)
+        outside = product(scaled, words.T) - product(inside, inside.T)
         # The iteration needs only the rows' coordinates, so it never touches D numbers.
         coordinates, coupling = inside, 0.0
         for _ in range(_ROUNDS):
             weighted = tokens * coordinates
-            inverse = anp.linalg.inv(self._inside + coupling + anp.dot(inside.T, weighted))
-            mix = anp.dot(weighted, inverse)
-            coordinates = inside + anp.dot(outside, mix) + anp.dot(pulled, inverse)
-            coupling = anp.dot(pulled.T, mix) + anp.dot(self._pull_squared, inverse)
-        kept = np.eye(self._basis.shape[1]) - anp.dot(inside.T, mix)
-        basis = anp.dot(self._basis, kept) + anp.dot(scaled.T, mix) + anp.dot(self._pull, inverse)
-        real = self._real._replace(second=self._real.second + anp.dot(self._dual, coupling))
+            inverse = anp.linalg.inv(self._inside + coupling + product(inside.T, weighted))
+            mix = product(weighted, inverse)
+            coordinates = inside + product(outside, mix) + product(pulled, inverse)
+            coupling = product(pulled.T, mix) + product(self._pull_squared, inverse)
+        kept = np.eye(self._basis.shape[1]) - product(inside.T, mix)
+        basis = product(self._basis, kept) + product(scaled.T, mix) + product(self._pull, inverse)
+        real = self._real._replace(second=self._real.second + product(self._dual, coupling))
         return add(real, sketch_distributions(words, self._tokens, basis)), basis

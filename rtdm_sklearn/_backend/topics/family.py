@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from operator import methodcaller
 
 from ..protocols import Track
 from ..rows import JoinedRows, LocalRows, Rows
@@ -39,7 +40,9 @@ class TopicFamily:
         screening = screen(rows, self.n_components, census)
         documents = rows.map(partial(tamed_documents, screening.limits))
         rank = summary_rank(self.n_components, len(screening.column_order))
-        frame = find_frame(JoinedRows(documents, summary) if summary else documents, rank, screening.column_order)
+        documents = JoinedRows(documents, summary) if summary else documents
+        totals = documents.sum(methodcaller("totals"))
+        frame = find_frame(documents, totals, rank, screening.column_order)
         return (TopicSummary.of(frame), screening.census), rows, screening.notes
 
     def on_stream(self, stream: Stream) -> TopicModel:

@@ -63,8 +63,11 @@ def _assign(
         assigned = assigned.copy()  # a cluster may run a task twice
     # One set of argument types, writeable arrays included, means one compilation.
     indptr, prior = counts.indptr.astype(np.int64), estimate.dispersions.copy()
-    words, values = np.require(counts.indices, np.int32, "CW"), np.require(counts.data, None, "CW")
-    weights, by_word = block.weights.copy(), np.require(by_word, None, "CW")
+    words, values = (
+        np.require(counts.indices, np.int32, ("C", "W")),
+        np.require(counts.data, None, ("C", "W")),
+    )
+    weights, by_word = block.weights.copy(), np.require(by_word, None, ("C", "W"))
 
     def work(part: slice) -> Array:
         word_counts = _NOTHING if tolerance else np.zeros_like(by_word)

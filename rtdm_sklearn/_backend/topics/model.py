@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ...exceptions import IdentifiabilityWarning
 from ..arrays import Array, normalize, ratio
 from ..protocols import Estimate, NotIdentified, Track, untracked
-from ..rows import Rows
+from ..rows import JoinedRows, Rows, add
+from .concentration import choose_alpha0
 from .inference import expected_counts, scores_and_tokens
-from .moments import SMOOTHING, Frame, check_rank, decompose_sketch, find_frame
+from .moments import SMOOTHING, Documents, Frame, check_rank, decompose_sketch, find_frame, misfit
 from .pseudo import PseudoCounts, PseudoDocuments
 from .screening import Screening, tamed_block, tamed_documents, without_pseudo_documents
 
-_ALPHA0_RANGE = (0.03, 30.0)
 _LIKELIHOOD_ROUNDS = 200
 # A topic with less than this share of an even split is dead.
 _DEAD_SHARE = 0.01
 _SLIVER_SHARE = 0.1
+_CLEAR_GAIN = 0.025  # nats a token
 _SAME_DIRECTION = 0.93  # a cosine
 
 
@@ -59,6 +60,7 @@ class TopicModel:
         self._damping = np.ones(self._n_words)
         self._tokens, self._first = self.documents.sum(methodcaller("totals"))
         self.frame: Frame | None = None
+        self.spectrum = np.empty(0)
 
     @cached_property
     def _blocks(self) -> Rows:
@@ -72,24 +74,30 @@ class TopicModel:
     def _tokens_per_row(self) -> float:
         return float(self._tokens[0] / self.n_samples)
 
-    def _find_frame(self, documents: Rows, track: Track = untracked) -> Frame:
-        return find_frame(documents, self._n_topics, self.screening.column_order, self._damping, track)
+    def _find_frame(
+        self, documents: Rows, pseudo: Documents | None = None, track: Track = untracked
+    ) -> Frame:
+        totals = self._tokens, self._first
+        if documents is not self.documents:
+            totals = documents.sum(methodcaller("totals"))
+        if pseudo is not None:
+            documents, totals = JoinedRows(documents, pseudo), add(totals, pseudo.totals())
+        order = self.screening.column_order
+        return find_frame(documents, totals, self._n_topics, order, self._damping, track)
 
     def _scores(self, estimates: list[Estimate], blocks: Rows | None = None) -> Array:
         """The real rows' log-likelihood per token under each estimate, in one pass."""
         return ratio(*(blocks or self._blocks).sum(partial(scores_and_tokens, estimates)))
 
-    def _best_alpha0(self, candidate: Any) -> float:
+    def _choose_alpha0(self, candidate: Callable[[float], Estimate], frame: Frame | None) -> float:
+        if not isinstance(self._alpha0, str):
+            return self._alpha0
         blocks = self._blocks.map(without_pseudo_documents)
-
-        def loss(log_alpha0: float) -> float:
-            try:
-                return -self._scores([candidate(np.exp(log_alpha0))], blocks)[0]
-            except NotIdentified:
-                return 1e3 + log_alpha0  # too large an alpha0 leaves nothing to whiten
-
-        best = minimize_scalar(loss, bounds=np.log(_ALPHA0_RANGE), options={"xatol": 0.03})
-        return float(np.exp(best.x))
+        # With two topics, the misfit has too few terms to single a value out.
+        exact = partial(misfit, frame) if frame and self._n_topics > 2 else None
+        return choose_alpha0(
+            lambda alpha0: self._scores([candidate(alpha0)], blocks)[0], exact, self.n_samples
+        )
 
     def _decompose(self, frame: Frame, alpha0: float) -> Estimate:
         check_rank(frame, alpha0)
@@ -117,9 +125,10 @@ class TopicModel:
         return self._decompose(self.frame, estimate.dispersions.sum())
 
     def _fit_documents(self, documents: Rows) -> Estimate:
-        self.frame = self._find_frame(documents, self._track)
-        decompose, alpha0 = partial(self._decompose, self.frame), self._alpha0
-        return decompose(self._best_alpha0(decompose) if isinstance(alpha0, str) else alpha0)
+        self.frame = self._find_frame(documents, track=self._track)
+        self.spectrum = self.frame.eigenvalues
+        decompose = partial(self._decompose, self.frame)
+        return decompose(self._choose_alpha0(decompose, self.frame))
 
     def _damp_slivers(self, estimate: Estimate) -> bool:
         """Turn the basis away from tiny topics, if other directions are waiting. True if it did.
@@ -151,15 +160,14 @@ class TopicModel:
             if estimate.weights @ np.abs(estimate.components - previous).sum(axis=1) < 3e-4:
                 break
         candidate = partial(_estimate, estimate.components, estimate.weights)
-        return candidate(self._best_alpha0(candidate) if isinstance(self._alpha0, str) else alpha0)
+        return candidate(self._choose_alpha0(candidate, None))
 
     def pseudo_rows(
         self, plain: Estimate, n_pseudo: float, random: np.random.RandomState
     ) -> PseudoDocuments:
         assert self.frame is not None
-        return PseudoDocuments(
-            self.documents, self.frame, self._find_frame, plain, n_pseudo, self._tokens_per_row
-        )
+        frame_with = partial(self._find_frame, self.documents)
+        return PseudoDocuments(self.frame, frame_with, plain, n_pseudo, self._tokens_per_row)
 
     def calibrate(self, estimate: Estimate) -> Estimate:
         return estimate
@@ -218,7 +226,10 @@ class TopicModel:
         The E-step is approximate, and its bias does not shrink with data. Where the model is
         right and the rows are many, the moments are the better estimate.
         """
-        first, middle, last = self._scores([start, start.toward(refined, 0.5), refined])
+        first, last = self._scores([start, refined])
+        if last - first > _CLEAR_GAIN:
+            return start.toward(refined, self._coverage)
+        (middle,) = self._scores([start.toward(refined, 0.5)])
         bend = 2 * (2 * middle - first - last)
         slope = last - first + bend + credit / self._tokens[0]
         share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)

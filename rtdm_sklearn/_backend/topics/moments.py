@@ -17,6 +17,8 @@ from ..arrays import Array, ratio, row_sums
 from ..basis import leading_spectrum
 from ..protocols import NotIdentified, Track, untracked
 from ..rows import Rows
+from ..traced import product
+from .simplex import make_positive
 
 # Counts added to every word of every topic.
 SMOOTHING = 0.05
@@ -67,17 +69,19 @@ class Documents:
 
 def sketch_rows(rows: Rows, basis: Array) -> Sketch:
     sketch, repeats = rows.sum(methodcaller("sketch", basis))
+    if repeats is None:  # only a stream's summary, which has none
+        return sketch
     # The one D x K^3 product is done once, after the sum, and not for every block.
     return sketch._replace(third=sketch.third - tensor.paired_sum(basis, repeats))
 
 
 def sketch_distributions(words: Array, tokens: Array, basis: Array) -> Sketch:
     """The sketch of endless documents with word distributions ``words``. Differentiable."""
-    projected = anp.dot(words, basis)
+    projected = product(words, basis)
     return Sketch(
         np.full(3, tokens.sum()),
         anp.dot(tokens, words),
-        anp.dot(words.T, tokens[:, None] * projected),
+        product(words.T, tokens[:, None] * projected),
         tensor.cube_sum(projected, tokens),
     )
 
@@ -93,19 +97,20 @@ class Frame(NamedTuple):
 
 def find_frame(
     rows: Rows,
+    totals: tuple[Array, Array],
     rank: int,
-    column_order: Array | None = None,
+    column_order: Array,
     damping: Array = 1.0,
     track: Track = untracked,
 ) -> Frame:
-    tokens, first = rows.sum(methodcaller("totals"))
+    tokens, first = totals
     # Words are scaled by their standard deviation, with a ridge against the rarest.
     scale = (damping / np.sqrt(ratio(first, tokens[0]) + 1 / len(first)))[:, None]
 
     def multiply(block: Array) -> Array:
-        product = rows.sum(methodcaller("second", scale * block))
-        product *= ratio(scale, tokens[1])
-        return product
+        image = rows.sum(methodcaller("second", scale * block))
+        image *= ratio(scale, tokens[1])
+        return image
 
     eigenvalues, vectors = leading_spectrum(multiply, len(first), rank, column_order, track)
     basis = scale * vectors
@@ -114,7 +119,7 @@ def find_frame(
 
 def _second_in_basis(sketch: Sketch, basis: Array) -> tuple[Array, Array]:
     mean = anp.dot(sketch.first, basis) / sketch.tokens[0]
-    return mean, anp.dot(basis.T, sketch.second) / sketch.tokens[1]
+    return mean, product(basis.T, sketch.second) / sketch.tokens[1]
 
 
 def check_rank(frame: Frame, alpha0: float) -> None:
@@ -138,28 +143,31 @@ def whiten(sketch: Sketch, basis: Array, alpha0: float) -> tuple[Array, Array]:
     return whitener, tensor.transform(third, whitener)
 
 
+def misfit(frame: Frame, alpha0: float) -> float:
+    """The share of the whitened tensor that no K topics explain: zero, if the model is right."""
+    check_rank(frame, alpha0)
+    whitened = whiten(frame.sketch, frame.basis, alpha0)[1]
+    turned = tensor.transform(whitened, tensor.decompose(whitened, tensor.search(whitened)))
+    return float(1 - np.sum(np.einsum("iii->i", turned) ** 2) / np.sum(turned**2))
+
+
 def recover(sketch: Sketch, basis: Array, directions: Array, alpha0: float) -> tuple[Array, Array]:
     """Topics and their weights, given the whitener times the tensor's eigenvectors."""
     n_tokens, n_topics = sketch.tokens[0], directions.shape[1]
     mean = sketch.first / n_tokens
     shift = alpha0 / (alpha0 + 1) * anp.dot(anp.dot(mean, basis), directions)
     # Row k of M2 B Q V is topic k times the root of its weight, up to sign.
-    mass = anp.dot(anp.sum(sketch.second, axis=0), directions) / sketch.tokens[1] - shift
-    mass = np.where(mass < 0, -1, 1) * anp.maximum(anp.abs(mass), _SMALLEST_MASS)
-    topics = anp.dot((directions / (mass * sketch.tokens[1])).T, sketch.second.T)
-    topics = topics - (shift / mass)[:, None] * mean
-    weights = mass**2 / anp.sum(mass**2)
-
-    # A smooth positive part: clipping would kill gradients, and a fixed floor consistency.
-    topics = topics + anp.sqrt(
-        topics * topics + (_SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40)
+    mass = (
+        anp.dot(anp.dot(np.ones(len(basis)), sketch.second), directions) / sketch.tokens[1] - shift
     )
-    # That added mass to the noisiest words; the topics must still average to the corpus.
-    average = anp.dot(weights / anp.sum(topics, axis=1), topics)
-    topics = topics * (mean / (average + 1e-30))
+    mass = np.where(mass < 0, -1, 1) * anp.maximum(anp.abs(mass), _SMALLEST_MASS)
+    topics = product((directions / (mass * sketch.tokens[1])).T, sketch.second.T)
+    topics = topics - product((shift / mass)[:, None], anp.reshape(mean, (1, -1)))
+    weights = mass**2 / anp.sum(mass**2)
+    # Both the width and the added counts shrink as data grow, or the error would stall.
+    topics = make_positive(topics, _SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40, weights, mean)
     added = SMOOTHING * n_topics / n_tokens
-    total = 1 + added * len(basis)
-    return topics * (1 / (total * anp.sum(topics, axis=1, keepdims=True))) + added / total, weights
+    return (topics + added) * (1 / (1 + added * len(mean))), weights
 
 
 def decompose_sketch(

@@ -16,31 +16,26 @@ from autograd.tracer import getval
 
 from ..arrays import Array, normalize
 from ..protocols import Estimate
-from ..rows import Block, JoinedRows, Rows, add
+from ..rows import Block
+from ..traced import product, section
 from .anchor import Anchor
 from .moments import (
     Documents,
     Frame,
-    Sketch,
     check_rank,
     decompose_sketch,
-    sketch_distributions,
     whiten,
 )
 from .screening import ENDLESS
+from .simplex import tilt
 
 _MAX_PAIRED_TOPICS = 8
-_MAX_TILT = 300.0
 
 
 def _tilt(reference: Array, offsets: Array) -> tuple[Array, Array]:
     """Rows proportional to ``reference * exp(offsets)``, and their KL from ``reference``."""
-    if np.abs(getval(offsets)).max() > _MAX_TILT:
-        offsets = anp.clip(offsets, -_MAX_TILT, _MAX_TILT)
-    tilted = reference * anp.exp(offsets)
-    total = anp.sum(tilted, axis=1)
-    tilted = tilted * (1 / total)[:, None]
-    return tilted, anp.sum(tilted * offsets, axis=1) - anp.log(total)
+    both = tilt(reference, offsets)
+    return section(both, np.s_[:, :-1]), section(both, np.s_[:, -1])
 
 
 def typical_shares(weights: Array, alpha0: float, paired: bool) -> tuple[Array, Array]:
@@ -74,14 +69,13 @@ class PseudoDocuments:
 
     def __init__(
         self,
-        documents: Rows,
         frame: Frame,
-        find_frame: Callable[[Rows], Frame],
+        frame_with: Callable[[Documents], Frame],
         plain: Estimate,
         n_pseudo: float,
         tokens_per_row: float,
     ) -> None:
-        self._documents, self._find_frame = documents, find_frame
+        self._frame_with = frame_with
         self._topics, self._alpha0 = plain.components, float(plain.dispersions.sum())
         n_topics, n_words = self._topics.shape
         paired = 1 < n_topics <= _MAX_PAIRED_TOPICS and n_pseudo >= n_topics * (n_topics + 3) / 2
@@ -98,8 +92,10 @@ class PseudoDocuments:
 
     def _words(self, variables: Array) -> tuple[Array, Array]:
         n_topics = len(self._topics)
-        shares, share_costs = _tilt(self._shares, variables[:, :n_topics])
-        words, word_costs = _tilt(anp.dot(shares, self._topics), variables[:, n_topics:])
+        shares, share_costs = _tilt(self._shares, section(variables, np.s_[:, :n_topics]))
+        words, word_costs = _tilt(
+            product(shares, self._topics), section(variables, np.s_[:, n_topics:])
+        )
         # The shares' own cost, one token's worth, is what keeps them still at a negligible lam.
         return words, anp.dot(self._tokens, word_costs) + anp.dot(self._rows, share_costs)
 
@@ -119,7 +115,7 @@ class PseudoDocuments:
     def refresh(self, variables: Array) -> Estimate:
         words = self._words(variables)[0]
         pseudo = Documents(ENDLESS * words, self._tokens)
-        frame = self._find_frame(JoinedRows(self._documents, pseudo))
+        frame = self._frame_with(pseudo)
         check_rank(frame, self._alpha0)
         self._anchor = Anchor(frame, self._tokens, words)
         topics, weights, self._rotation = decompose_sketch(frame.sketch, frame.basis, self._alpha0)

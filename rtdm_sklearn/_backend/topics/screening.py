@@ -24,6 +24,8 @@ _BURSTY = 8
 # The most that one row may add to the second moment, against the average row.
 _LEVERAGE = 20
 _MANY_COPIES = 10
+# Past this length, a row has no more say in what is usual.
+_LONG = 1000
 
 
 class Census(NamedTuple):
@@ -33,12 +35,13 @@ class Census(NamedTuple):
     n_filled: float
     n_endless: float
     log_length: float
-    squared_length: float
     n_fractional: float
     smallest: float  # each row's smallest count
-    totals: Array  # (D,)
+    n_tokens: float
     n_containing: Array  # (D,)
-    n_pairs: Array  # (D,) ordered pairs of one word within a row
+    # Each row's word frequencies, and its chance of drawing a word twice, times its damped length.
+    singles: Array  # (D,)
+    doubles: Array  # (D,)
 
 
 def ordinary_weights(block: Block) -> tuple[Array, Array]:
@@ -52,19 +55,19 @@ def take_census(block: Block) -> Census:
     length, weights = ordinary_weights(block)
     filled = length > 0
     weights = weights * filled
-    values = counts.data
+    values, per_token = counts.data, weights / np.maximum(length / _LONG, 1)
     fractional = with_values(counts, values != np.rint(values))
     return Census(
         float(block.weights.sum()),
         float(weights.sum()),
         float(np.count_nonzero(block.weights * filled) - np.count_nonzero(weights)),
         float(weights[filled] @ np.log(length[filled])),
-        float(weights @ length**2),
         float(weights @ (row_sums(fractional) > 0)) if fractional.data.any() else 0.0,
         float(weights[filled] @ np.minimum.reduceat(values, counts.indptr[:-1][filled])),
-        counts.T @ weights,
+        float(weights @ length),
         with_values(counts, np.ones(len(values))).T @ weights,
-        with_values(counts, values * (values - 1)).T @ weights,
+        counts.T @ per_token,
+        with_values(counts, values * (values - 1)).T @ ratio(per_token, length - 1),
     )
 
 
@@ -78,12 +81,12 @@ class Limits(NamedTuple):
 
 
 def _limits(census: Census, n_topics: int) -> Limits:
-    n_tokens, n_rows = census.totals.sum(), census.n_filled
-    frequencies = ratio(census.totals, n_tokens)
+    n_tokens, n_rows = census.n_tokens, census.n_filled
+    frequencies = ratio(census.singles, census.singles.sum())
     scale = max(1.0, n_rows / census.smallest) if census.n_fractional else 1.0
     typical = np.exp(ratio(census.log_length, n_rows))
-    expected_pairs = frequencies**2 * census.squared_length
-    bursty = (census.n_pairs > _BURSTY * expected_pairs) & (census.n_fractional == 0)
+    expected_pairs = frequencies * census.singles
+    bursty = (census.doubles > _BURSTY * expected_pairs) & (census.n_fractional == 0)
     return Limits(
         scale,
         scale * max(10 * typical, 0.005 * n_tokens),
@@ -117,7 +120,7 @@ def _capped(counts: Array, ordinary: Array, limits: Limits) -> Array:
 def _leverage(counts: Array, limits: Limits) -> tuple[Array, Array]:
     """Each row's tokens, and the trace of what it adds to the scaled second moment."""
     length = row_sums(counts)
-    tokens = np.minimum(length, limits.length)
+    tokens = length / np.maximum(length / limits.length, 1) ** 1.5  # a giant fades
     pairs = with_values(counts, np.maximum(counts.data * (counts.data - 1), 0))
     trace = pairs @ (1 / (limits.frequencies + 1 / counts.shape[1]))
     return tokens, tokens * ratio(trace * (length >= 2), length * (length - 1))
@@ -188,7 +191,7 @@ def screen(rows: Rows, n_topics: int, earlier: Census | None = None) -> Screenin
     limits = _limits(census, n_topics)
     survey = rows.sum(partial(_survey, limits))
     # A row of evenly spread words has a leverage of about its length.
-    usual = ratio(max(survey.leverage, limits.scale * own.totals.sum()), own.n_filled)
+    usual = ratio(max(survey.leverage, limits.scale * own.n_tokens), own.n_filled)
     if usual > 0:
         limits = limits._replace(leverage=_LEVERAGE * usual)
 
@@ -207,7 +210,7 @@ def screen(rows: Rows, n_topics: int, earlier: Census | None = None) -> Screenin
             "refine_iter, which uses them all."
         )
         notes.append(DataWarning(message))
-    share = ratio(survey.copied_tokens, limits.scale * own.totals.sum())
+    share = ratio(survey.copied_tokens, limits.scale * own.n_tokens)
     if 0.02 / n_topics < share < 0.9:  # when nearly all rows repeat, none stands out
         message = (
             f"{survey.n_copies:.0f} rows are duplicates, in groups of {_MANY_COPIES} or more, and "

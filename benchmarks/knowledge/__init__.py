@@ -1,0 +1,1 @@
+"""Learning curves with prior knowledge, beside the simplest rivals."""

@@ -1,0 +1,69 @@
+"""Known means: held-out likelihood and agreement with the classes."""
+
+from __future__ import annotations
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+
+from rtdm_sklearn import RegularizedTensorGMM
+from rtdm_sklearn.regularizers import Transfer
+
+from ..datasets import load_points
+from ..planted import matching
+from ..report import Report, Row, panels
+from .curves import draw, measure, tabulate
+
+RECIPE = {"n_pseudo": 1.0, "refine_iter": 40}
+_SIZES = (50, 100, 200, 500)
+_ROWS_BEHIND_A_MEAN = 20
+
+
+def trial(data: Path, name: str, n_known: int, seed: int, size: int) -> Row:
+    X, y = load_points(data, name)
+    random = np.random.default_rng(seed)
+    test, train, earlier = np.split(random.permutation(len(y)), [2000, 2000 + _SIZES[-1]])
+    train = X[train[:size]]
+    digits = random.permutation(10)[:n_known]
+    known = np.array([X[earlier[y[earlier] == d][:_ROWS_BEHIND_A_MEAN]].mean(0) for d in digits])
+
+    spherical = {"n_components": 10, "covariance_type": "spherical", "random_state": seed}
+    starts = KMeans(10, random_state=seed).fit(train).cluster_centers_
+    starts[matching(known, starts)] = known
+    started, pasted = (GaussianMixture(means_init=starts, **spherical).fit(train) for _ in range(2))
+    pasted.means_[matching(known, pasted.means_)] = known
+    ours = {"regularizer": Transfer(known), "random_state": seed} | RECIPE
+    models = {
+        "ours": RegularizedTensorGMM(10, **ours).fit(train),
+        "started": started,
+        "pasted": pasted,
+        "Bayesian": BayesianGaussianMixture(**spherical).fit(train),
+        "ours, negligible lam": RegularizedTensorGMM(10, lam=1e-9, **ours).fit(train),
+    }
+    return {
+        method: (model.score(X[test]), adjusted_rand_score(y[test], model.predict(X[test])))
+        for method, model in models.items()
+    }
+
+
+def run(report: Report) -> None:
+    figure, axes = panels(8, n_rows=2)
+    likelihoods, agreements = [], []
+    for place, (name, n_known) in enumerate(product(("pendigits", "mnist5k"), (10, 5))):
+        task = f"{name}, {n_known} known"
+        curves = measure(report, trial, _SIZES, name, n_known)
+        nats, rand = ({m: values[..., i] for m, values in curves.items()} for i in (0, 1))
+        draw(axes[place], task, _SIZES, nats, "held-out nats per row")
+        top, bottom = nats["ours"].max(), nats["started"].min()
+        axes[place].set_ylim(bottom - (top - bottom) / 3, top + (top - bottom) / 5)
+        draw(axes[4 + place], task, _SIZES, rand, "adjusted Rand index")
+        likelihoods += tabulate(task, _SIZES, nats, digits=1)
+        agreements += tabulate(task, _SIZES, rand)
+    axes[0].legend(fontsize="small")
+    report.table("mixture_likelihood", likelihoods)
+    report.table("mixture_rand", agreements)
+    report.figure("mixtures", figure)

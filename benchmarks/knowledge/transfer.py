@@ -1,0 +1,117 @@
+"""Topics from an earlier corpus: held-out likelihood, with every method tuned on training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.model_selection import GridSearchCV, KFold
+
+from rtdm_sklearn import RegularizedTensorLDA
+from rtdm_sklearn.regularizers import Transfer
+
+from ..datasets import load_corpus, on_words
+from ..peers import fit_gensim
+from ..planted import matching
+from ..protocol import held_out_nats
+from ..report import Report, Row, panels
+from .curves import draw, measure, tabulate
+
+# The earlier corpus, the new one, the number of topics, and the training sizes.
+TASKS = {
+    "two reviews": ("cohen_betablockers", "cohen_calciumchannelblockers", 5, (50, 100, 200, 800)),
+    "bbc_news halves": ("bbc_news", "bbc_news", 5, (50, 100, 200, 800)),
+    "newsgroups halves": ("20newsgroups", "20newsgroups", 8, (50, 200, 4000)),
+}
+GRID = [
+    {"n_pseudo": [0]},
+    {"n_pseudo": [100], "strength": [0.1, 1]},
+    {"n_pseudo": [3000], "strength": [0.1, 1, 10]},
+]
+_FOLDS = KFold(3)
+
+
+def refined(counts: sp.csr_array, n_topics: int) -> np.ndarray:
+    return RegularizedTensorLDA(n_topics, refine_iter=10).fit(counts).components_
+
+
+@cache
+def prior_and_rows(data: Path, task: str, seed: int) -> tuple[np.ndarray, sp.csr_array]:
+    """The earlier topics, on the new corpus's words; and the new rows, shuffled."""
+    old_name, new_name, n_topics, _ = TASKS[task]
+    old, new = load_corpus(data, old_name), load_corpus(data, new_name)
+    rows = np.random.default_rng(seed).permutation(new.counts.shape[0])
+    if old_name == new_name:
+        earlier, rows = np.array_split(rows, 2)
+        return refined(old.counts[earlier], n_topics), new.counts[rows]
+    return refined(on_words(old, new.words), n_topics), new.counts[rows]
+
+
+def searched(prior: np.ndarray, train: sp.csr_array, grid: object = GRID) -> RegularizedTensorLDA:
+    # Refinement has the last word, so the moments' loop is kept short.
+    model = RegularizedTensorLDA(
+        len(prior), regularizer=Transfer(prior), refine_iter=10, max_iter=15
+    )
+    return GridSearchCV(model, grid, cv=_FOLDS).fit(train).best_estimator_
+
+
+def tuned(fit: Callable[[sp.csr_array], list[np.ndarray]], train: sp.csr_array) -> np.ndarray:
+    """The best of the candidates that ``fit`` returns, on the same folds as our search."""
+    folds = _FOLDS.split(train)
+    scores = [[held_out_nats(topics, train[b]) for topics in fit(train[a])] for a, b in folds]
+    return fit(train)[np.argmax(np.mean(scores, axis=0))]
+
+
+def trial(data: Path, task: str, seed: int, size: int) -> Row:
+    prior, rows = prior_and_rows(data, task, seed)
+    train, test = rows[:size], rows[TASKS[task][3][-1] :][:2000]
+
+    def averages(counts: sp.csr_array) -> list[np.ndarray]:
+        own = refined(counts, len(prior))
+        own = own[matching(prior, own, "cityblock")]
+        return [share * prior + (1 - share) * own for share in np.linspace(0, 1, 11)]
+
+    def gensims(counts: sp.csr_array) -> list[np.ndarray]:
+        masses = (1e3, 3e4) if size <= 200 else (1e3 if task == "two reviews" else 3e4,)
+        return [fit_gensim(counts, len(prior), seed=seed, eta=m * prior + 0.01)[0] for m in masses]
+
+    topics = {
+        "ours": searched(prior, train).components_,
+        "plain fit": refined(train, len(prior)),
+        "prior alone": prior,
+        "tuned average": tuned(averages, train),
+        "gensim": tuned(gensims, train) if size <= 200 else gensims(train)[0],
+    }
+    return {method: held_out_nats(found, test) for method, found in topics.items()}
+
+
+def run(report: Report) -> None:
+    figure, axes = panels(len(TASKS))
+    rows = []
+    for ax, (task, (*_, sizes)) in zip(axes, TASKS.items(), strict=True):
+        curves = measure(report, trial, sizes, task)
+        draw(ax, task, sizes, curves, "held-out nats per token")
+        rows += tabulate(task, sizes, curves)
+    axes[-1].legend(fontsize="small")
+    report.table("transfer", rows)
+    report.figure("transfer", figure)
+
+
+def wrong_prior_trial(data: Path, task: str, seed: int, size: int) -> Row:
+    prior, rows = prior_and_rows(data, task, seed)
+    scrambled = prior[:, np.random.default_rng(seed).permutation(prior.shape[1])]
+    train, test = rows[:size], rows[800:]
+    return {
+        "ours": held_out_nats(searched(scrambled, train).components_, test),
+        "plain fit": held_out_nats(refined(train, len(prior)), test),
+    }
+
+
+def run_wrong_prior(report: Report) -> None:
+    rows, sizes = [], (50, 800)
+    for task in list(TASKS)[:2]:
+        rows += tabulate(task, sizes, measure(report, wrong_prior_trial, sizes, task))
+    report.table("wrong_prior", rows)

@@ -1,0 +1,1 @@
+"""The experiments of arXiv 1905.10424, through the public estimators."""

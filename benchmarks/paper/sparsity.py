@@ -1,0 +1,54 @@
+"""Figure 5: sparse topics under Poisson noise."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rtdm_sklearn import RegularizedTensorLDA
+from rtdm_sklearn.regularizers import DirichletSparsity
+
+from ..planted import draw_counts, draw_topics, l2_error, matching
+from ..report import Report, band, panels, spread
+from .claims import NEGLIGIBLE, SEEDS, claim
+
+NOISE = 0.5
+_NOISES = (0.125, 0.25, NOISE, 1.0, 2.0)
+
+
+def fit(seed: int, noise: float, lam: float | str) -> tuple[np.ndarray, RegularizedTensorLDA]:
+    truth = draw_topics(seed, 4, 100, concentration=0.1)
+    X = draw_counts(seed, truth, 500, 100) + np.random.default_rng(seed).poisson(noise, (500, 100))
+    model = RegularizedTensorLDA(4, regularizer=DirichletSparsity(), n_pseudo=1.0, lam=lam)
+    return truth, model.fit(X)
+
+
+def trial(seed: int, noise: float, lam: float | str) -> float:
+    """The error as a share of the plain fit's."""
+    truth, model = fit(seed, noise, lam)
+    return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
+
+
+def run(report: Report) -> None:
+    figure, axes = panels(2)
+    chosen = []
+    for lam, label in (("auto", 'lam="auto"'), (NEGLIGIBLE, "negligible lam")):
+        shares = report.each(trial, [(seed, noise, lam) for seed in SEEDS for noise in _NOISES])
+        shares = np.reshape(shares, (len(SEEDS), -1))
+        band(axes[0], _NOISES, shares, label)
+        chosen.append(shares[:, _NOISES.index(NOISE)])
+    text = "error down 40% (error / plain error)"
+    report.table("paper_sparsity", [claim(text, *map(spread, chosen), np.median(chosen[0]) <= 0.6)])
+    axes[0].set(
+        xscale="log", xlabel="noise: mean count added to each word", ylabel="error / plain error"
+    )
+    axes[0].legend()
+
+    truth, model = fit(0, NOISE, "auto")
+    topic, order = matching(truth, model.components_)[0], np.argsort(-truth[0])
+    axes[1].plot(truth[0, order], color="green", label="truth")
+    axes[1].plot(model.unregularized_components_[topic, order], ".", color="gray", label="plain")
+    axes[1].plot(model.components_[topic, order], ".", label="regularized")
+    axes[1].set_yscale("symlog", linthresh=1e-3)
+    axes[1].set(xlabel="words of one topic, by true rank", ylabel="probability")
+    axes[1].legend()
+    report.figure("paper_sparsity", figure)

@@ -1,0 +1,14 @@
+"""Plots, as scikit-learn ``Display`` classes. They need the ``plot`` extra (matplotlib).
+
+Make each with ``from_estimator``, which also takes a `~rtdm_sklearn.TextTopicModel`, pipeline or
+search. Words are drawn as they are, never as markup. For scripts that matplotlib's own font lacks,
+add a font to ``matplotlib.rcParams["font.family"]``.
+"""
+
+from ._mixture import MixtureDisplay
+from ._search import SearchDisplay
+from ._spectrum import SpectrumDisplay
+from ._topics import TopicsDisplay
+from ._trace import TraceDisplay
+
+__all__ = ["MixtureDisplay", "SearchDisplay", "SpectrumDisplay", "TopicsDisplay", "TraceDisplay"]

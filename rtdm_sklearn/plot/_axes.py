@@ -1,0 +1,44 @@
+"""What the displays share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._optional import require
+
+BEFORE, AFTER, ACCENT = "#b4b4b4", "#1f6fb2", "#d9731a"
+# For any text that comes from the user.
+LITERAL = {"parse_math": False, "usetex": False}
+
+
+def _figure(size: tuple[float, float]) -> Any:
+    pyplot = require("matplotlib.pyplot", "plot", "Plotting")
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def one_axes(ax: Any) -> Any:
+    return _figure((6.0, 4.2)).add_subplot() if ax is None else ax
+
+
+def several_axes(ax: Any, count: int, n_columns: int, panel: tuple[float, float]) -> Any:
+    """``count`` axes: those given, or a grid inside the one given, or on a new figure."""
+    if ax is not None and not hasattr(ax, "figure"):
+        axes = np.ravel(np.asarray(ax, dtype=object))
+        if len(axes) < count:
+            raise ValueError(f"ax must be one axes or at least {count}; got {len(axes)}.")
+        return axes[:count]
+    n_columns = min(n_columns, count)
+    n_rows = -(-count // n_columns)
+    if ax is None:
+        figure = _figure((panel[0] * n_columns, panel[1] * n_rows))
+        grid = figure.add_gridspec(n_rows, n_columns)
+    elif count == 1:
+        return np.array([ax])
+    else:
+        if ax.get_subplotspec() is None:
+            raise ValueError(f"ax is not a subplot, so cannot be split. Pass {count} axes.")
+        figure, grid = ax.figure, ax.get_subplotspec().subgridspec(n_rows, n_columns)
+        ax.set_axis_off()
+    return np.array([figure.add_subplot(grid[place]) for place in range(count)])

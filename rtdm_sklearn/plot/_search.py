@@ -1,0 +1,108 @@
+"""Held-out scores over a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import Array
+from ._axes import LITERAL, one_axes
+
+
+def _searched(candidates: list[dict[str, Any]], wanted: Sequence[str]) -> str:
+    """The first of ``wanted`` that the search varied, with any ``step__`` prefix."""
+    keys = list(dict.fromkeys(key for candidate in candidates for key in candidate))
+    for name in wanted:
+        for key in keys:
+            if key == name or key.endswith(f"__{name}"):
+                return key
+    raise ValueError(f"The search did not vary {' or '.join(wanted)}. Set x and y from {keys}.")
+
+
+def _levels(candidates: list[dict[str, Any]], key: str) -> tuple[list[str], list[int]]:
+    labels = [str(candidate.get(key, "unset")) for candidate in candidates]
+    levels = list(dict.fromkeys(labels))
+    return levels, [levels.index(label) for label in labels]
+
+
+class SearchDisplay:
+    """A search's mean held-out score over two parameters; the best, over any others.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (len(y_values), len(x_values))
+        NaN where no candidate was scored.
+    x_name, y_name : str
+        The parameters.
+    x_values, y_values : sequence of str
+        Their values.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+    """
+
+    def __init__(
+        self,
+        *,
+        scores: Array,
+        x_name: str,
+        x_values: Sequence[str],
+        y_name: str,
+        y_values: Sequence[str],
+    ) -> None:
+        self.scores = scores
+        self.x_name, self.x_values, self.y_name, self.y_values = x_name, x_values, y_name, y_values
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        x: str | None = None,
+        y: str = "n_pseudo",
+        metric: str = "score",
+        ax: Any = None,
+    ) -> SearchDisplay:
+        """Plot a fitted ``GridSearchCV``.
+
+        ``x`` is ``lam`` by default, or else ``strength``. ``metric`` picks one of several scorers.
+        """
+        if not hasattr(estimator, "cv_results_"):
+            raise TypeError("SearchDisplay needs a fitted search, such as GridSearchCV. Fit one.")
+        results = estimator.cv_results_
+        if f"mean_test_{metric}" not in results:
+            known = [key[10:] for key in results if key.startswith("mean_test_")]
+            raise ValueError(f"The search has no metric {metric!r}. Set metric to one of {known}.")
+        candidates = results["params"]
+        x, y = _searched(candidates, [x] if x else ["lam", "strength"]), _searched(candidates, [y])
+        (x_values, columns), (y_values, rows) = _levels(candidates, x), _levels(candidates, y)
+        scores = np.full((len(y_values), len(x_values)), np.nan)
+        np.fmax.at(scores, (rows, columns), results[f"mean_test_{metric}"])
+        display = cls(scores=scores, x_name=x, x_values=x_values, y_name=y, y_values=y_values)
+        return display.plot(ax)
+
+    def plot(self, ax: Any = None) -> SearchDisplay:
+        """Draw on ``ax``, or on a new figure."""
+        self.ax_ = ax = one_axes(ax)
+        image = ax.imshow(self.scores, cmap="Blues", origin="lower", aspect="auto")
+        best, span = np.nanmax(self.scores), np.nanmax(self.scores) - np.nanmin(self.scores)
+        digits = int(np.clip(2 - np.floor(np.log10(span or 1)), 0, 6))
+        for (row, column), score in np.ndenumerate(self.scores):
+            if not np.isnan(score):
+                color = "white" if span and image.norm(score) > 0.6 else "black"
+                style = {"ha": "center", "va": "center", "color": color}
+                weight = "bold" if score == best else "normal"
+                ax.text(column, row, f"{score:.{digits}f}", weight=weight, **style)
+        ax.set_xticks(range(len(self.x_values)), self.x_values, **LITERAL)
+        ax.set_yticks(range(len(self.y_values)), self.y_values, **LITERAL)
+        ax.set_xlabel(self.x_name, **LITERAL)
+        ax.set_ylabel(self.y_name, **LITERAL)
+        ax.set_title("held-out score (higher is better)", fontsize="medium")
+        self.figure_ = ax.figure
+        return self

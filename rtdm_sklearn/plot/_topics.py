@@ -1,0 +1,85 @@
+"""Topics before and after."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import Array
+from .._fitted import Fitted, largest
+from .._parameters import check_count
+from ._axes import AFTER, BEFORE, LITERAL, several_axes
+
+_LONGEST_WORD = 32
+
+
+def _shortened(word: str) -> str:
+    return word if len(word) <= _LONGEST_WORD else f"{word[: _LONGEST_WORD - 1]}…"
+
+
+class TopicsDisplay:
+    """Each topic's top words, beside their probability in the plain fit.
+
+    Parameters
+    ----------
+    names : ndarray of str of shape (n_topics,)
+        The topics' names.
+    words : ndarray of str of shape (n_topics, n_words)
+        Their top words.
+    after : ndarray of shape (n_topics, n_words)
+        The words' probabilities.
+    before : ndarray of shape (n_topics, n_words), optional
+        The same in the plain fit.
+
+    Attributes
+    ----------
+    axes_ : ndarray of matplotlib Axes
+        One for each topic.
+    figure_ : matplotlib Figure
+        The figure.
+    """
+
+    def __init__(
+        self, *, names: Array, words: Array, after: Array, before: Array | None = None
+    ) -> None:
+        self.names, self.words, self.after, self.before = names, words, after, before
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, n_words: int = 10, ax: Any = None) -> TopicsDisplay:
+        """Plot a fitted topic model. ``ax`` is one axes to split, or one for each topic."""
+        fitted = Fitted.topics(estimator)
+        after, before = fitted.estimator.components_, fitted.estimator.unregularized_components_
+        places = largest(after, check_count(n_words, "n_words", 1))
+        return cls(
+            names=fitted.names,
+            words=fitted.words[places],
+            after=np.take_along_axis(after, places, 1),
+            before=None if np.array_equal(before, after) else np.take_along_axis(before, places, 1),
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> TopicsDisplay:
+        """Draw on ``ax``, or on a new figure."""
+        n_topics, n_words = self.words.shape
+        width = 1.8 + 0.08 * max(len(_shortened(word)) for word in self.words.ravel())
+        n_columns = 3 if n_topics in (6, 9) else 5 if n_topics % 5 == 0 else 4
+        self.axes_ = several_axes(ax, n_topics, n_columns, (width, 1 + 0.24 * n_words))
+        rows = np.arange(n_words)
+        for topic, axes in enumerate(self.axes_):
+            if self.before is None:
+                axes.barh(rows, self.after[topic], 0.7, color=AFTER)
+            else:
+                axes.barh(rows - 0.15, self.after[topic], 0.5, color=AFTER, label="final")
+                axes.barh(rows + 0.25, self.before[topic], 0.3, color=BEFORE, label="plain")
+            axes.set_yticks(rows, [_shortened(word) for word in self.words[topic]], **LITERAL)
+            axes.set_ylim(n_words - 0.4, -0.6)
+            axes.set_title(self.names[topic], fontsize="medium", **LITERAL)
+            axes.set_xlabel("probability")
+            axes.locator_params(axis="x", nbins=3)
+            axes.spines[["top", "right"]].set_visible(False)
+        if self.before is not None:
+            self.axes_[-1].legend(
+                loc="lower right", frameon=False, fontsize="small", handlelength=1
+            )
+        self.figure_ = self.axes_[0].figure
+        return self

@@ -1,0 +1,83 @@
+"""Each display draws the model's own numbers, on the axes that it is given."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+from rtdm_sklearn import RegularizedTensorGMM as GMM
+from rtdm_sklearn import RegularizedTensorLDA as LDA
+from rtdm_sklearn import plot
+from rtdm_sklearn.regularizers import AntiCorrelation, SeedWords, Transfer
+
+from .helpers import quiet
+
+plt = pytest.importorskip("matplotlib.pyplot")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("n_axes", [0, 1, 3])
+def test_topics_and_awkward_words(counts, topics, words, n_axes):
+    awkward = [r"$\bad{$", "<b>&", "日本語", "мир", "_under"]
+    words[np.argsort(-topics[0])[:5]] = awkward
+    model = LDA(3, regularizer=SeedWords({"$5 or $": awkward}), feature_names=words).fit(counts)
+    ax = plt.subplots(1, n_axes)[1] if n_axes else None
+    display = plot.TopicsDisplay.from_estimator(model, ax=ax)
+    assert n_axes == 0 or display.figure_ is np.ravel(ax)[0].figure
+    first = display.axes_[0]
+    assert_allclose(
+        [bar.get_width() for bar in first.patches[:10]], -np.sort(-model.components_[0])[:10]
+    )
+    page = io.StringIO()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        display.figure_.savefig(page, format="svg")
+    for text in (r"$\bad{$", "&lt;b&gt;&amp;", "日本語", "$5 or $"):
+        assert f">{text}</text>" in page.getvalue()
+
+
+def test_trace(counts):
+    model = LDA(3, regularizer=AntiCorrelation()).fit(counts)
+    display = plot.TraceDisplay.from_estimator(model)
+    assert_allclose(display.axes_[1].lines[0].get_ydata(), model.history_["penalty"])
+    with pytest.raises(ValueError, match="no trace"):
+        plot.TraceDisplay.from_estimator(LDA(3).fit(counts))
+
+
+def test_mixture(points, means):
+    model = GMM(3, regularizer=Transfer(means), feature_names=list("abcde")).fit(points)
+    ax = plt.subplots()[1]
+    plot.MixtureDisplay.from_estimator(model, points, features=["d", 1], ax=ax)
+    assert_allclose(ax.collections[1].get_offsets(), model.pseudo_data_[:, [3, 1]])
+    assert_allclose(ax.collections[-1].get_offsets(), model.means_[:, [3, 1]])
+    flat = plot.MixtureDisplay.from_estimator(model, points).after
+    assert np.linalg.norm(flat[0] - flat[1]) == pytest.approx(
+        np.linalg.norm(model.means_[0] - model.means_[1])
+    )
+
+
+def test_search(points, means):
+    grid = {"regularizedtensorgmm__n_pseudo": [0, 9, "auto"], "regularizedtensorgmm__lam": [1, 50]}
+    pipeline = make_pipeline(GMM(3, regularizer=Transfer(means), random_state=0))
+    search = GridSearchCV(pipeline, grid, cv=2).fit(points)
+    display = plot.SearchDisplay.from_estimator(search)
+    assert_allclose(display.scores.T.ravel(), search.cv_results_["mean_test_score"])
+    assert display.y_values == ["0", "9", "auto"]
+    with pytest.raises(ValueError, match="did not vary tol"):
+        plot.SearchDisplay.from_estimator(search, x="tol")
+
+
+def test_the_spectrum_drops_after_the_planted_number(case):
+    kind, X, _ = case
+    with quiet():
+        display = plot.SpectrumDisplay.from_estimator(kind(5).fit(X))
+    sizes, values = display.ax_.lines[0].get_data()
+    assert sizes[np.argmax(values[:-1] / values[1:])] == 3
