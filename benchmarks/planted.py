@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
@@ -19,6 +20,30 @@ def draw_counts(
     random = np.random.default_rng([seed, 1])
     prior = np.full(len(topics), 1 / len(topics)) if prior is None else np.asarray(prior)
     return random.multinomial(length, random.dirichlet(prior, n_rows) @ topics)
+
+
+def sparse_topics(n_words: int, n_topics: int) -> np.ndarray:
+    """The topics behind `draw_sparse_counts`: each is Zipf's law on its own order of the words."""
+    zipf = 1 / np.arange(10, n_words + 10)
+    random = np.random.default_rng(0)
+    return np.array([random.permutation(zipf) for _ in range(n_topics)]) / zipf.sum()
+
+
+def draw_sparse_counts(
+    seed: int, n_rows: int, n_words: int, n_topics: int, length: int
+) -> sp.csr_array:
+    """Documents from LDA on a wide vocabulary, in time that follows the tokens."""
+    random = np.random.default_rng([seed, 4])
+    sizes = random.multinomial(length, random.dirichlet(np.full(n_topics, 1 / n_topics), n_rows))
+    words = np.empty(n_rows * length, dtype=np.int32)
+    owners = np.repeat(np.tile(np.arange(n_topics, dtype=np.uint8), n_rows), sizes.ravel())
+    for k, topic in enumerate(sparse_topics(n_words, n_topics)):
+        tokens = np.repeat(np.arange(n_words), random.multinomial(sizes[:, k].sum(), topic))
+        words[owners == k] = random.permutation(tokens)
+    bounds = np.arange(n_rows + 1, dtype=np.int32) * length
+    counts = sp.csr_array((np.ones_like(words), words, bounds), (n_rows, n_words))
+    counts.sum_duplicates()
+    return counts
 
 
 def draw_means(seed: int, n_clusters: int, n_features: int, scale: float = 4.0) -> np.ndarray:

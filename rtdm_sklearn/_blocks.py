@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ._backend.arrays import Array, Sparse
+from ._backend.arrays import Array, Sparse, chunks, row_view, sparse_chunks
 from ._backend.rows import Block, Rows
 
 # Third moments of larger values would overflow.
 _LARGEST_VALUE = 1e75
+_DENSE_BLOCK = 1 << 18
+_SPARSE_BLOCK = 1 << 20
+# What an empty row weighs, in stored values, when blocks are cut: each has K numbers of its own.
+_ROW_OVERHEAD = 16
 
 
 class Source(NamedTuple):
@@ -40,6 +44,18 @@ def as_csr(values: Any) -> Sparse:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def block_slices(values: Any) -> list[slice]:
+    """Cuts a dense or CSR matrix into blocks small enough to stay in cache."""
+    if sp.issparse(values):
+        work = values.indptr + _ROW_OVERHEAD * np.arange(len(values.indptr))
+        return list(sparse_chunks(work, _SPARSE_BLOCK))
+    return list(chunks(len(values), max(values.shape[1], _ROW_OVERHEAD), _DENSE_BLOCK))
+
+
+def rows_of(values: Any, part: slice) -> Any:
+    return row_view(values, part) if sp.issparse(values) else values[part]
 
 
 def _first(values: Any, bad: Array) -> str:

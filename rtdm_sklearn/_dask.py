@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
 from ._backend.arrays import Array
-from ._backend.rows import Block, Rows, add
-from ._blocks import Source, as_csr, make_block
+from ._backend.rows import Block, LocalRows, Rows, add
+from ._blocks import Source, as_csr, block_slices, make_block, rows_of
 
 T = TypeVar("T")
 _FAN_IN = 4
 
 
 def _join_columns(pieces: Sequence[Any]) -> Any:
-    import scipy.sparse as sp
-
     # Blocks of the `sparse` package are scipy matrices under another name.
     pieces = [getattr(piece, "to_scipy_sparse", lambda p=piece: p)() for piece in pieces]
     if len(pieces) == 1:
@@ -38,12 +39,15 @@ class _Pass:
         self._counts, self._steps, self._last = counts, steps, last
 
     def run(self, pieces: Sequence[Any], weights: Any, state: Any) -> tuple[Any, Any]:
-        block = make_block(_join_columns(pieces), weights, self._counts)
-        if len(block.weights) == 0:
-            return None, None
+        values, weights = make_block(_join_columns(pieces), weights, self._counts)
+
+        def load(part: slice) -> Block:
+            return Block(rows_of(values, part), weights[part])
+
+        rows: Rows = LocalRows(block_slices(values), load)
         for step in self._steps:
-            block = step(block)
-        return self._last(block, state)
+            rows = rows.map(step)
+        return rows.sweep(self._last, state)
 
 
 def _term(work: _Pass, pieces: Sequence[Any], weights: Any) -> Any:
@@ -62,6 +66,14 @@ def _reduce(terms: list[Any]) -> Any:
     return terms[0]
 
 
+@contextmanager
+def _large_graph() -> Iterator[None]:
+    """The basis travels in the graph on purpose: scattered data would be lost with its worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
 class DaskRows(Rows):
     def __init__(
         self, blocks: Sequence[tuple[Any, Any]], counts: bool, steps: Sequence[Any] = ()
@@ -76,7 +88,8 @@ class DaskRows(Rows):
 
     def sum(self, function: Callable[[Any], T]) -> T:
         work = self._work(lambda block, _: (function(block), None))
-        return _reduce([dask.delayed(_term)(work, *block) for block in self._blocks]).compute()
+        with _large_graph():
+            return _reduce([dask.delayed(_term)(work, *block) for block in self._blocks]).compute()
 
     def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
         work = self._work(function)
@@ -85,7 +98,8 @@ class DaskRows(Rows):
             for block, state in zip(self._blocks, states or [None] * len(self._blocks), strict=True)
         ]
         # States stay on the workers, with the recipe to rebuild them should a worker be lost.
-        total, *states = dask.persist(_reduce([pair[0] for pair in pairs]), *(p[1] for p in pairs))
+        with _large_graph():
+            total, *states = dask.persist(_reduce([p[0] for p in pairs]), *(p[1] for p in pairs))
         return total.compute(), states
 
 

@@ -11,15 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_array, validate_data
 
-from ._backend.arrays import Array, chunks, row_view, sparse_chunks
+from ._backend.arrays import Array
 from ._backend.rows import Block, LocalRows, Rows
-from ._blocks import Source, as_csr, check_weights, make_block
+from ._blocks import Source, as_csr, block_slices, check_weights, make_block, rows_of
 from ._optional import require
 
-_DENSE_BLOCK = 1 << 18
-_SPARSE_BLOCK = 1 << 20
-# What an empty row weighs, in stored values, when blocks are cut: each has K numbers of its own.
-_ROW_OVERHEAD = 16
+# A mapped array of fewer values than this is simply read.
+_SMALL_MAP = 1 << 18
 
 
 def is_dask(X: Any) -> bool:
@@ -28,7 +26,7 @@ def is_dask(X: Any) -> bool:
 
 def _is_mapped(X: Any) -> bool:
     array = X.data if sp.issparse(X) and X.format == "csr" else X
-    if not isinstance(array, np.ndarray) or X.ndim != 2 or array.size <= _DENSE_BLOCK:
+    if not isinstance(array, np.ndarray) or X.ndim != 2 or array.size <= _SMALL_MAP:
         return False
     while isinstance(array, np.ndarray):
         array = array.base
@@ -88,15 +86,8 @@ def _in_memory(X: Any, estimator: Any, min_rows: int) -> Any:
         raise
 
 
-def _parts(X: Any) -> list[slice]:
-    if sp.issparse(X):
-        work = X.indptr + _ROW_OVERHEAD * np.arange(len(X.indptr))
-        return list(sparse_chunks(work, _SPARSE_BLOCK // (4 if _is_mapped(X) else 1)))
-    return list(chunks(len(X), max(X.shape[1], _ROW_OVERHEAD), _DENSE_BLOCK))
-
-
 def _load(X: Any, weights: Array, counts: bool, part: slice) -> Block:
-    return make_block(row_view(X, part) if sp.issparse(X) else X[part], weights[part], counts)
+    return make_block(rows_of(X, part), weights[part], counts)
 
 
 def _gather(
@@ -122,8 +113,8 @@ def read(
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     weights = check_weights(sample_weight, values.shape[0])
     if counts and not mapped and not sp.issparse(values) and len(values):
-        pieces = [_load(values, weights, counts, part).values for part in _parts(values)]
+        pieces = [_load(values, weights, counts, part).values for part in block_slices(values)]
         values = sp.vstack(pieces, format="csr")
-    load, parts = partial(_load, values, weights, counts), _parts(values)
+    load, parts = partial(_load, values, weights, counts), block_slices(values)
     rows = LocalRows(parts, load) if mapped else LocalRows([load(part) for part in parts])
     return Source(rows, values.shape[0], partial(_gather, rows))

@@ -26,11 +26,7 @@ TASKS = {
     "bbc_news halves": ("bbc_news", "bbc_news", 5, (50, 100, 200, 800)),
     "newsgroups halves": ("20newsgroups", "20newsgroups", 8, (50, 200, 4000)),
 }
-GRID = [
-    {"n_pseudo": [0]},
-    {"n_pseudo": [100], "strength": [0.1, 1]},
-    {"n_pseudo": [3000], "strength": [0.1, 1, 10]},
-]
+GRID = [{"n_pseudo": [0]}, {"n_pseudo": [3000], "strength": [0.1, 0.3, 1, 3]}]
 _FOLDS = KFold(3)
 
 

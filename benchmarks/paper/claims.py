@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..report import Row
 
-SEEDS = range(30)
+SEEDS = range(20)
 # The control: pseudo-data with no penalty to speak of.
 NEGLIGIBLE = 1e-9
 

@@ -50,6 +50,7 @@ def run(report: Report) -> None:
         labels = ("plain", "Transfer", "Transfer, Euclidean", "negligible lam")
         for values, label in zip(errors, labels, strict=True):
             band(ax, _SIZES, values, label, linestyle=":" if label == labels[-1] else "-")
+        ax.axhline(np.median([l2_error(*pair) for pair in own]), color="gray", label="the prior")
         ax.set(xscale="log", yscale="log", xlabel="rows", ylabel="error", title=name)
         few, many = errors[:, :, 0] / errors[0, :, 0], errors[:, :, -1] - errors[0, :, -1]
         limit, wish = (0.7, "down 30%") if name == "planted" else (1, "down")

@@ -21,7 +21,7 @@ class Spectrum(NamedTuple):
 
 
 def _width(rank: int) -> int:
-    return rank + max(10, rank // 2)
+    return rank + max(10, rank // 5)
 
 
 def _orthonormal(block: Array, floor: float) -> Array:

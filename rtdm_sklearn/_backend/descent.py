@@ -38,6 +38,7 @@ class Descent:
         self._rate = _FIRST_RATE
         self._mean: Array = 0.0
         self._square: Array = 0.0
+        self._gradient: Array = None
         self._n_steps = 0
 
     @property
@@ -60,7 +61,7 @@ class Descent:
         cost, components = self._data.evaluate(variables)
         return float(cost + self._lam * self._penalty(components))
 
-    def step(self) -> None:
+    def _proposal(self) -> Array:
         self._n_steps += 1
         gradient = self._gradient
         self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * gradient
@@ -69,7 +70,10 @@ class Descent:
         # Relative, so that neither the loss's scale nor rounding decides a direction.
         size += 1e-3 * size.mean() + 1e-300
         rate = self._rate * np.sqrt(1 - _MEMORY**self._n_steps) / (1 - _MOMENTUM**self._n_steps)
-        trial, pull_back = self._evaluate(self.point.variables - rate * self._mean / size)
+        return self.point.variables - rate * self._mean / size
+
+    def step(self) -> None:
+        trial, pull_back = self._evaluate(self._proposal())
         if trial.loss < self.point.loss:
             self._accept(trial, pull_back)
             self._rate = min(1.1 * self._rate, _LARGEST_RATE)
@@ -95,5 +99,6 @@ class Descent:
         return Point(variables, components, cost, penalty, cost + self._lam * penalty), pull_back
 
     def _accept(self, point: Point, pull_back: Callable[[float], Array]) -> None:
-        self.point, self._gradient = point, pull_back(1.0)
+        self.point, self._gradient = point, None  # freed before the backward pass, the peak
+        self._gradient = pull_back(1.0)
         self._data.commit()

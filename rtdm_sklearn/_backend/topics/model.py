@@ -185,7 +185,9 @@ class TopicModel:
     def damage(self, plain: Estimate, estimate: Estimate) -> float:
         before, after = self._scores([plain, estimate])
         one_topic = self._first @ np.log(self._mean) / self._first.sum()
-        return float((before - after) / max(0.5 * (before - one_topic), 0.25))
+        # The plain fit owes this much of its likelihood to overfitting.
+        flattered = self._n_topics * np.count_nonzero(self._first) / self._tokens[0] / 2
+        return float((before - after) / (max(0.5 * (before - one_topic), 0.25) + flattered))
 
     def lost_component(self, plain: Estimate, components: Array) -> bool:
         # Sharpening a topic keeps its direction from the corpus; shrinking to a word does not.

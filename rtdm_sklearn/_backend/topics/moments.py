@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
+import scipy.sparse as sp
 
 from .. import tensor
 from ..arrays import Array, ratio, row_sums
@@ -41,7 +42,9 @@ class Documents:
 
     def __init__(self, counts: Array, tokens: Array) -> None:
         length = row_sums(counts)
-        self._counts = counts
+        # Products visit one side in order and the other at random: let that be the smaller one.
+        wide = sp.issparse(counts) and counts.shape[0] < counts.shape[1]
+        self._counts = counts.tocsc() if wide else counts
         shares = tokens * np.array([length > 0, length >= 2, length >= 3])
         arrangements = np.cumprod([length, length - 1, length - 2], axis=0)
         self._weights = ratio(shares, arrangements)

@@ -40,7 +40,8 @@ def _row_dots(left: Array, right: Array) -> Array:
 @_fused
 def tilt(reference: Array, offsets: Array) -> tuple[Array, Callable[[Array], Any]]:
     """Rows proportional to ``reference * exp(offsets)``; in one more column, their KL from it."""
-    offsets = np.clip(offsets, -_MAX_TILT, _MAX_TILT)
+    if max(offsets.max(), -offsets.min()) > _MAX_TILT:
+        offsets = np.clip(offsets, -_MAX_TILT, _MAX_TILT)
     growth = np.exp(offsets)
     total = _row_dots(reference, growth)
     growth /= total

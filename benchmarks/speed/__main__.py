@@ -1,0 +1,13 @@
+"""Speed, memory and quality, beside scikit-learn, gensim and tomotopy. Keep the machine idle."""
+
+from functools import partial
+
+from ..report import main
+from . import growth, mixtures, operations, topics
+
+if __name__ == "__main__":
+    parts = {"topics": topics.run, "hard": partial(topics.run, hard=True)}
+    main(
+        __doc__,
+        parts | {"operations": operations.run, "mixtures": mixtures.run, "growth": growth.run},
+    )
