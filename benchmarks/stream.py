@@ -20,7 +20,7 @@ from .planted import draw_sparse_counts, l1_error, sparse_topics
 from .protocol import held_out_nats
 from .report import Report, Row, main, timed
 
-_WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 50_000, 20, 100, 50_000, 20
+_WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 50_000, 20, 100, 25_000, 40
 _PEER_BATCH = 2000
 # Topics, documents seen, seconds, peak megabytes, and passes.
 Outcome = tuple[np.ndarray, int, float, float, Any]
@@ -45,6 +45,9 @@ def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
     meta = sp.csr_array((0, 0), dtype="u1")
     blocks = [dask.delayed(read_block)(folder, number) for number in range(n_blocks)]
     X = da.concatenate([da.from_delayed(block, (_BLOCK, _WORDS), meta=meta) for block in blocks])
+    # Dask's default hands freed memory back at once, and each temporary array then pays again.
+    keep = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()})
     with Client(n_workers=n_workers, threads_per_worker=1, dashboard_address=None) as client:
         client.run(megabytes)  # imports the package
         with get_task_stream() as tasks:
@@ -56,8 +59,8 @@ def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
 
 def by_partial_fit(folder: Path, n_blocks: int) -> Outcome:
     model, start = RegularizedTensorLDA(_TOPICS), perf_counter()
-    for number in range(0, n_blocks, 4):
-        model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(4)]))
+    for number in range(0, n_blocks, 8):
+        model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(8)]))
     return model.components_, n_blocks * _BLOCK, perf_counter() - start, megabytes(), 1
 
 

@@ -23,7 +23,7 @@ from .curves import draw, measure, tabulate
 # The earlier corpus, the new one, the number of topics, and the training sizes.
 TASKS = {
     "two reviews": ("cohen_betablockers", "cohen_calciumchannelblockers", 5, (50, 100, 200, 800)),
-    "bbc_news halves": ("bbc_news", "bbc_news", 5, (50, 100, 200, 800)),
+    "bbc_news halves": ("bbc_news", "bbc_news", 5, (50, 200, 800)),
     "newsgroups halves": ("20newsgroups", "20newsgroups", 8, (50, 200, 4000)),
 }
 GRID = [{"n_pseudo": [0]}, {"n_pseudo": [3000], "strength": [0.1, 0.3, 1, 3]}]

@@ -13,7 +13,7 @@ from ..planted import draw_counts, draw_topics
 from ..report import Report, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
-_PSEUDO = (3, 10, 30, 100)
+_PSEUDO = (3, 10, 30)
 _RATIOS = (NEGLIGIBLE, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7)
 
 
