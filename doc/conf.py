@@ -1,0 +1,26 @@
+"""Sphinx settings."""
+
+import rtdm_sklearn
+
+project = "rtdm_sklearn"
+author = "the rtdm_sklearn developers"
+copyright = f"2026, {author}"
+release = rtdm_sklearn.__version__
+
+extensions = ["sphinx.ext.autodoc", "numpydoc", "sphinx_gallery.gen_gallery"]
+exclude_patterns = ["_build", "examples"]
+default_role = "py:obj"
+html_theme = "furo"
+autodoc_typehints = "none"
+autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,_MetadataRequester"}
+autodoc_default_options["exclude-members"] = ",".join(
+    ["means_", "components_"]
+    + [f"set_{method}_request" for method in ("fit", "partial_fit", "score")]
+)
+numpydoc_show_class_members = False
+sphinx_gallery_conf = {
+    "examples_dirs": "examples",
+    "gallery_dirs": "auto_examples",
+    "filename_pattern": r"\.py",
+    "abort_on_example_error": True,
+}

@@ -1,0 +1,58 @@
+"""
+Quickstart
+==========
+
+Topics from scipy's docstrings and clusters of handwritten digits, each learned from few rows,
+with and without prior knowledge.
+"""
+
+# %%
+# Seed words name and steer the topics. They serve meaning, so judge them by accuracy.
+import numpy as np
+from scipy import linalg, ndimage, optimize, signal, stats
+from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA, TextTopicModel
+from rtdm_sklearn.inspection import topic_summary
+from rtdm_sklearn.regularizers import SeedWords, Transfer
+
+documents = [
+    (module.__name__, member.__doc__)
+    for module in (linalg, ndimage, optimize, signal, stats)
+    for member in (getattr(module, name) for name in module.__all__)
+    if type(member).__name__ == "function" and member.__doc__
+]
+modules, texts = map(list, zip(*documents, strict=True))
+train, test, _, test_modules = train_test_split(texts, modules, train_size=0.5, random_state=0)
+words = CountVectorizer(stop_words="english", token_pattern="[a-z]{3,}", min_df=3, max_df=0.3)
+seeds = {
+    "algebra": ["matrix", "decomposition", "triangular"],
+    "images": ["image", "pixel", "dilation"],
+    "optimisation": ["minimize", "objective", "optimization"],
+    "signals": ["frequency", "signal", "window"],
+    "statistics": ["distribution", "hypothesis", "statistic"],
+}
+for title, regularizer in [("Plain topics", None), ("Seeded topics", SeedWords(seeds))]:
+    topics = RegularizedTensorLDA(5, regularizer=regularizer, n_pseudo=1.0, refine_iter=10)
+    model = TextTopicModel(words, topics).fit(train)
+    agreement = adjusted_rand_score(test_modules, model.transform(test).argmax(axis=1))
+    print(f"{title}: held-out perplexity {model.perplexity(test):.0f}")
+    print(f"  agreement with scipy's modules (adjusted Rand index): {agreement:.2f}")
+    summary = topic_summary(model, test, n_words=7)
+    for name, top in zip(summary["name"], summary["words"], strict=True):
+        print(f"  {name}: {top}")
+
+# %%
+# Means from an earlier study guide a mixture. A search decides how far to trust them.
+X, y = load_digits(return_X_y=True)
+known = np.array([X[:200][y[:200] == digit].mean(axis=0) for digit in range(10)])
+train, test, _, test_digits = train_test_split(X[200:], y[200:], train_size=150, random_state=0)
+plain = RegularizedTensorGMM(10, refine_iter=20).fit(train)
+guided = RegularizedTensorGMM(10, regularizer=Transfer(known), refine_iter=20, random_state=0)
+search = GridSearchCV(guided, {"n_pseudo": [0, 100], "lam": [30.0, "auto"]}, cv=3).fit(train)
+for title, mixture in [("Plain mixture", plain), (f"Guided, {search.best_params_}", search)]:
+    agreement = adjusted_rand_score(test_digits, mixture.predict(test))
+    print(f"{title}: held-out score {mixture.score(test):.1f}, Rand index {agreement:.2f}")
