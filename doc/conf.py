@@ -1,6 +1,10 @@
 """Sphinx settings."""
 
+import dask
+
 import rtdm_sklearn
+
+dask.config.set({"logging": {"distributed": "error"}})  # keeps the cluster example's page short
 
 project = "rtdm_sklearn"
 author = "the rtdm_sklearn developers"
@@ -14,7 +18,7 @@ html_theme = "furo"
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,_MetadataRequester"}
 autodoc_default_options["exclude-members"] = ",".join(
-    ["means_", "components_"]
+    ["means_", "components_", "set_output"]
     + [f"set_{method}_request" for method in ("fit", "partial_fit", "score")]
 )
 numpydoc_show_class_members = False

@@ -12,6 +12,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 
+from benchmarks.datasets import load_corpus, load_mesh_paths
 from benchmarks.planted import draw_counts, draw_means, draw_points, draw_topics, l2_error
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
@@ -211,6 +212,19 @@ def test_hierarchy_by_name(counts, words):
         for d in (frame, LINE)
     )
     assert_allclose(by_name.components_, by_position.components_, atol=1e-8)
+
+
+def test_a_tree_beside_a_prior_acts_and_captures_no_topic(data):
+    old, new = (load_corpus(data, f"cohen_{n}") for n in ("betablockers", "calciumchannelblockers"))
+    prior = Transfer(LDA(4, refine_iter=10, feature_names=old.words).fit(old.counts))
+    paths = load_mesh_paths(data)
+    tree = Hierarchy.from_paths([paths.get(word) for word in new.words])
+    alone, both = (
+        LDA(4, regularizer=each, refine_iter=10, feature_names=new.words).fit(new.counts[:500])
+        for each in (prior, Sum([("prior", prior), ("tree", tree)]))
+    )
+    assert tree(both.components_) < 1.2 * tree(alone.components_) < 0
+    assert both.weights_.min() > 0.03
 
 
 def test_sum_balances_scales_and_is_searchable(counts):

@@ -26,10 +26,10 @@ documents = [
     if type(member).__name__ == "function" and member.__doc__
 ]
 modules, texts = map(list, zip(*documents, strict=True))
-train, test, _, test_modules = train_test_split(texts, modules, train_size=0.5, random_state=0)
-words = CountVectorizer(stop_words="english", token_pattern="[a-z]{3,}", min_df=3, max_df=0.3)
+train, test, _, test_modules = train_test_split(texts, modules, train_size=0.25, random_state=0)
+words = CountVectorizer(stop_words="english", token_pattern="[a-z]{3,}", min_df=2, max_df=0.3)
 seeds = {
-    "algebra": ["matrix", "decomposition", "triangular"],
+    "algebra": ["eigenvalues", "decomposition", "triangular"],
     "images": ["image", "pixel", "dilation"],
     "optimisation": ["minimize", "objective", "optimization"],
     "signals": ["frequency", "signal", "window"],

@@ -22,8 +22,8 @@ _AUTO_PSEUDO_CAP = 250
 _FALLBACK_ROUNDS = 30
 _MAX_BACK_OFFS = 5
 _BACK_OFF = 3.0
-# How far pseudo-rows may move once a penalty has run away: a factor of 2 on a word's probability.
-_SHORT_REACH = 0.7
+# How far pseudo-rows may move once a penalty has run away: for a word, under a factor of 2.
+_SHORT_REACH = 0.6
 # A lam this many times the automatic one is meant, whatever it does to the components.
 _DELIBERATE = 10.5
 

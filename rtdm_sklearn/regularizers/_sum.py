@@ -15,12 +15,16 @@ from .._backend.rows import Block
 from .._parameters import check_real, check_regularizer
 from ._base import Regularizer, check_ahead
 
+# A target leaves some components with few real rows, which a reward for extremes would capture.
+_BESIDE_A_TARGET = 0.25
+
 
 class Sum(Regularizer):
     """A weighted sum of regularizers.
 
     With ``lam="auto"``, each part is first scaled by the ``lam`` that it would get alone, so parts
-    of any scale all act. With a float ``lam``, the sum is taken as it stands.
+    of any scale all act; beside seeds or a prior, the other parts get a quarter of theirs. With a
+    float ``lam``, the sum is taken as it stands.
 
     Parameters
     ----------
@@ -105,6 +109,10 @@ class Sum(Regularizer):
             elif weight > 0:
                 scaled.append((weight * (penalty.auto_lam if context.lam_is_auto else 1), penalty))
         costs = [(weight, part.match_cost) for weight, part in scaled if part.match_cost]
+        if costs and context.lam_is_auto:
+            scaled = [
+                (w * (1 if part.match_cost else _BESIDE_A_TARGET), part) for w, part in scaled
+            ]
 
         def match_cost(A: Array) -> Array:
             tables = [weight * np.asarray(cost(A)) for weight, cost in costs]

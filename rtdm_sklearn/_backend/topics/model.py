@@ -24,7 +24,7 @@ _LIKELIHOOD_ROUNDS = 200
 _DEAD_SHARE = 0.01
 _SLIVER_SHARE = 0.1
 _CLEAR_GAIN = 0.025  # nats a token
-_SAME_DIRECTION = 0.93  # a cosine
+_SAME_DIRECTION = 0.98  # a cosine
 
 
 def _estimate(topics: Array, weights: Array, alpha0: float) -> Estimate:
@@ -253,6 +253,7 @@ class TopicModel:
             self.notes.append(
                 IdentifiabilityWarning(
                     f"The data support fewer than n_components={self._n_topics} topics: "
-                    f"{', and '.join(causes)}. Lower n_components, or add documents."
+                    f"{', and '.join(causes)}. Lower n_components, add documents, or weaken "
+                    "any regularizer."
                 )
             )
