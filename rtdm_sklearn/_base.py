@@ -24,6 +24,7 @@ from ._backend.rows import Block
 from ._backend.stream import Family, Stream, absorb, resume, sample_size
 from ._blocks import Source, make_block
 from ._validation import is_dask, read
+from .exceptions import DataWarning
 from .regularizers._base import check_ahead
 
 Self = TypeVar("Self", bound="BaseRegularizedTensor")
@@ -49,8 +50,17 @@ def _total_weight(block: Block) -> float:
     return float(block.weights.sum())
 
 
-def _totals(counts: bool, block: Block) -> tuple[float, float]:
-    return _total_weight(block), float(block.weights @ row_sums(block.values)) if counts else 0.0
+def _totals(counts: bool, block: Block) -> tuple[float, float, int]:
+    n_tokens = float(block.weights @ row_sums(block.values)) if counts else 0.0
+    return _total_weight(block), n_tokens, int(np.count_nonzero(block.weights))
+
+
+def _weight_notes(weight: float, n_rows: int) -> list[Warning]:
+    message = (
+        f"sample_weight sums to {weight:.3g} over {n_rows} rows. A weight counts copies of a row, "
+        "so this is fitted as a tiny sample, and smoothed. Rescale the weights to average 1."
+    )
+    return [DataWarning(message)] if weight < min(n_rows / 10, 2) else []
 
 
 def _weighted_mean_terms(function: Callable[[Block], Array], block: Block) -> tuple[float, float]:
@@ -127,9 +137,10 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         """
         draft = copy.copy(self)
         settings, family, source = draft._prepare(X, sample_weight, reset=True)
-        weight, n_tokens = source.rows.sum(partial(_totals, self._takes_counts)) or (0, 0)
+        weight, n_tokens, n_rows = self._totals(source)
         _check_total_weight(weight)
         model = family.on_rows(source.rows)
+        model.notes += _weight_notes(weight, n_rows)
         result = fit(model, settings)
         stream = Stream(family.summarize(model))
         memory = Memory(stream, weight, n_tokens)
@@ -140,8 +151,9 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     ) -> Self:
         """Add a chunk of rows and refit, in memory that does not grow with the rows seen.
 
-        Chunks may be tiny, sorted by class, or empty (which changes nothing). Components keep
-        their order. The model keeps a bounded sample of the rows, so a saved one holds data.
+        Chunks may be tiny, sorted by class, or empty of rows or tokens (which changes nothing).
+        Components keep their order. The model keeps a bounded sample of the rows, so a saved one
+        holds data.
 
         Parameters
         ----------
@@ -161,12 +173,11 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             raise TypeError("partial_fit takes chunks in memory. Pass a dask array to fit instead.")
         draft, first = copy.copy(self), not hasattr(self, "components_")
         settings, family, source = draft._prepare(X, sample_weight, reset=first, min_rows=0)
-        weight, n_tokens = source.rows.sum(partial(_totals, self._takes_counts)) or (0, 0)
-        if not weight:
+        weight, n_tokens, n_rows = self._totals(source)
+        if not weight or (self._takes_counts and not n_tokens):
             return self
         memory = Memory() if first else self._recall(family)
-        assert source.n_rows is not None
-        stream, notes = absorb(family, memory.stream, source.rows, source.n_rows)
+        stream, notes = absorb(family, memory.stream, source.rows, n_rows)
         model = family.on_stream(stream)
         previous = None if first else self.unregularized_components_
         result = fit(model, settings, previous, memory.warm_start)
@@ -174,6 +185,10 @@ class BaseRegularizedTensor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         memory = Memory(stream, weight, n_tokens, result.variables)
         model.notes[:0] = notes
         return self._adopt(draft, result, memory, model)
+
+    def _totals(self, source: Source) -> tuple[float, float, int]:
+        """The weight, the tokens and the number of the rows that have weight."""
+        return source.rows.sum(partial(_totals, self._takes_counts)) or (0, 0, 0)
 
     def _recall(self, family: Family) -> Memory:
         if self.n_components != len(self.components_):

@@ -23,7 +23,6 @@ class Source(NamedTuple):
     """Validated input."""
 
     rows: Rows
-    n_rows: int | None  # None on a cluster, where it may be unknown
     # apply(function of a block, trailing shape, dtype) gives one output row for each input row.
     apply: Callable[[Callable[[Block], Array], tuple[int, ...], type], Any]
 

@@ -161,4 +161,4 @@ def read_dask(estimator: Any, X: Any, sample_weight: Any, *, counts: bool, reset
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     pieces = [list(row) for row in X.to_delayed()]
     blocks = list(zip(pieces, _weight_blocks(X, sample_weight), strict=True))
-    return Source(DaskRows(blocks, counts), None, partial(_apply, X, counts))
+    return Source(DaskRows(blocks, counts), partial(_apply, X, counts))

@@ -117,4 +117,4 @@ def read(
         values = sp.vstack(pieces, format="csr")
     load, parts = partial(_load, values, weights, counts), block_slices(values)
     rows = LocalRows(parts, load) if mapped else LocalRows([load(part) for part in parts])
-    return Source(rows, values.shape[0], partial(_gather, rows))
+    return Source(rows, partial(_gather, rows))

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
+from rtdm_sklearn.exceptions import DataWarning
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 from .helpers import fitted_state
@@ -65,6 +66,13 @@ def test_an_interrupted_call_leaves_the_fit_whole(case, method, failure):
     assert_equal(fitted_state(model), state)
     assert_equal(model.transform(X), shares)
     assert model._memory.n_samples == len(X)
+
+
+@pytest.mark.filterwarnings("ignore::rtdm_sklearn.exceptions.IdentifiabilityWarning")
+def test_weights_that_sum_to_one_are_questioned(case):
+    kind, X, _ = case
+    with pytest.warns(DataWarning, match="average 1"):
+        kind(3).fit(X, sample_weight=np.full(len(X), 1 / len(X)))
 
 
 def test_a_failed_first_fit_leaves_the_model_unfitted(points):

@@ -56,6 +56,11 @@ def test_tiny_and_empty_chunks(case):
     assert relative_gap(kind(3).fit(X).components_, before) < 0.02
 
 
+def test_a_chunk_of_empty_documents_changes_nothing(counts):
+    model = LDA(3).partial_fit(0 * counts).partial_fit(counts).partial_fit(0 * counts)
+    assert_array_equal(model.components_, LDA(3).partial_fit(counts).components_)
+
+
 def test_weights_and_going_on_from_fit(case):
     kind, X, _ = case
     weights = np.arange(len(X)) % 3
