@@ -118,7 +118,8 @@ def test_pyldavis_keeps_our_order_and_words_stay_text(counts, topics, words):
     assert prepared.topic_order == [1, 2, 3]
     assert_allclose(prepared.topic_coordinates["Freq"], 100 * model.transform(counts).mean())
     totals = prepared.topic_info.query("Category == 'Default'")["Total"]
-    assert totals.max() == pytest.approx(counts.sum(axis=0).max(), rel=0.05)
+    expected = 50 * model.transform(counts).sum().to_numpy() @ model.components_
+    assert totals.max() == pytest.approx(expected.max(), abs=1)
     assert words[lightest] in json.loads(prepared.to_json())["tinfo"]["Term"]
     assert "</script><b>" not in pyldavis.prepared_data_to_html(prepared)
 
