@@ -41,6 +41,8 @@ def run(report: Report) -> None:
     axes[0].set(
         xscale="log", xlabel="noise: mean count added to each word", ylabel="error / plain error"
     )
+    axes[0].set_xticks(_NOISES, [f"{noise:g}" for noise in _NOISES])
+    axes[0].minorticks_off()
     axes[0].legend()
 
     truth, model = fit(0, NOISE, "auto")

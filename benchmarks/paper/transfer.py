@@ -60,6 +60,6 @@ def run(report: Report) -> None:
         rows.append(
             claim(text, spread(many[1], 4), spread(many[3], 4), abs(np.median(many[1])) < 0.01)
         )
-    axes[0].legend()
+    axes[0].legend(fontsize="x-small", loc="lower left")
     report.table("paper_transfer", rows)
     report.figure("paper_transfer", figure)

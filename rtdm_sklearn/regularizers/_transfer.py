@@ -113,7 +113,10 @@ class Transfer(SimpleRegularizer):
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         if context.kind == "topics":
-            return 10 * context.unit(penalty)
+            # The unit grows with the rows. Unchecked, it would drive a few pseudo-documents to
+            # extremes that still move similar topics, however many real rows disagree.
+            fading = min(10 * max(context.n_pseudo, 1) / (context.n_samples + context.n_pseudo), 1)
+            return 10 * fading * context.unit(penalty)
         # A mean's sampling error grows with the features per row, and the pull must match it.
         noise = np.sqrt(context.components.size / context.n_samples)
         return float((1 + 5 * noise) * context.unit(penalty))
