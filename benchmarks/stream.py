@@ -108,10 +108,10 @@ def run(report: Report) -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
         report.each(write_block, [(folder, number) for number in range(10 * _MILLION)])
-        budget = record("partial_fit", isolated(by_partial_fit, folder, _MILLION))
+        record("partial_fit", isolated(by_partial_fit, folder, _MILLION))
         for millions, n_workers in ((1, 1), (1, 2), (10, 2)):
             outcome = isolated(by_dask, folder, millions * _MILLION, n_workers)
-            record(f"fit on dask, n_workers={n_workers}", outcome)
+            budget = record(f"fit on dask, n_workers={n_workers}", outcome)
         peers = ("scikit-learn", "gensim")  # side by side, on a core each
         outcomes = report.each(by_peer, [(folder, peer, budget) for peer in peers])
         for peer, outcome in zip(peers, outcomes, strict=True):
