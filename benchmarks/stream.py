@@ -103,6 +103,7 @@ def run(report: Report) -> None:
         row |= {"seconds": f"{seconds:.0f}", "peak MB": f"{memory:.0f}"}
         row |= {"nats": f"{held_out_nats(topics, test):.3f}"}
         rows.append(row | {"L1 error": f"{l1_error(truth, topics):.3f}"})
+        print(*rows[-1].values(), flush=True)  # the whole table is most of an hour away
         return seconds
 
     with TemporaryDirectory() as name:
