@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ import scipy.sparse as sp
 
 from rtdm_sklearn import RegularizedTensorLDA
 
-from .isolation import isolated, megabytes
+from .isolation import added_memory, isolated, megabytes
 from .peers import bags_of_words
 from .planted import draw_sparse_counts, l1_error, sparse_topics
 from .protocol import held_out_nats
@@ -37,7 +38,9 @@ def read_block(folder: Path, number: int) -> sp.csr_array:
     return sp.csr_array((data, indices.astype("i4"), indptr.astype("i4")), (_BLOCK, _WORDS))
 
 
-def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
+@contextmanager
+def _on_cluster(folder: Path, n_blocks: int, n_workers: int) -> Iterator[tuple[Any, Any, Any]]:
+    """The blocks as a dask array, a client, and a record of the tasks that it runs."""
     import dask
     import dask.array as da
     from distributed import Client, get_task_stream
@@ -51,10 +54,34 @@ def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
     with Client(n_workers=n_workers, threads_per_worker=1, dashboard_address=None) as client:
         client.run(megabytes)  # imports the package
         with get_task_stream() as tasks:
-            model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS).fit(X))
+            yield X, client, tasks
+
+
+def _block_terms(tasks: Any) -> list[dict[str, Any]]:
+    """One task for each block in each pass."""
+    return [task for task in tasks.data if str(task["key"]).startswith("_term")]
+
+
+def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
+    with _on_cluster(folder, n_blocks, n_workers) as (X, client, tasks):
+        model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS).fit(X))
         memory = megabytes() + sum(client.run(megabytes).values())
-    passes = sum(str(task["key"]).startswith("_term") for task in tasks.data) / n_blocks
+    passes = len(_block_terms(tasks)) / n_blocks
     return model.components_, n_blocks * _BLOCK, seconds, memory, f"{passes:g}"
+
+
+def traffic(folder: Path, n_blocks: int) -> Row:
+    with _on_cluster(folder, n_blocks, 2) as (X, client, tasks):
+        added = added_memory(lambda: RegularizedTensorLDA(_TOPICS).fit(X))[1]
+        sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+    terms = _block_terms(tasks)
+    return {
+        "documents": f"{n_blocks * _BLOCK:,}",
+        "passes": f"{len(terms) / n_blocks:g}",
+        "terms, MB a block": f"{sum(task['nbytes'] for task in terms) / n_blocks / 1e6:.0f}",
+        "sent by workers, MB a block": f"{sum(sent.values()) / n_blocks / 1e6:.0f}",
+        "added to the client, MB": f"{added:.0f}",
+    }
 
 
 def by_partial_fit(folder: Path, n_blocks: int) -> Outcome:
@@ -120,5 +147,12 @@ def run(report: Report) -> None:
     report.table("stream", rows)
 
 
+def run_traffic(report: Report) -> None:
+    sizes = (_MILLION // 4, _MILLION)
+    with TemporaryDirectory() as name:
+        report.each(write_block, [(Path(name), number) for number in range(max(sizes))])
+        report.table("traffic", [isolated(traffic, Path(name), size) for size in sizes])
+
+
 if __name__ == "__main__":
-    main(__doc__, {"stream": run})
+    main(__doc__, {"stream": run, "traffic": run_traffic})
