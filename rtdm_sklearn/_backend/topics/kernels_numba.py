@@ -12,7 +12,60 @@ _compile = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy"
 
 
 @_compile
-def assign_tokens(
+def _settle_tokens(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    by_word: Array,
+    prior: Array,
+    assigned: Array,
+    n_rounds: int,
+    tolerance: float,
+) -> None:
+    """Many rounds repay laying a document out by topic, so that vectors run along its words."""
+    n_topics = len(prior)
+    for row in range(len(indptr) - 1):
+        first, size = indptr[row], indptr[row + 1] - indptr[row]
+        likelihood, joint = np.empty((n_topics, size)), np.empty((n_topics, size))
+        total, factor = np.empty(size), np.empty(size)
+        for i in range(size):
+            word = np.uint64(words[first + i])
+            for k in range(n_topics):
+                likelihood[k, i] = by_word[word, k]
+        for _ in range(n_rounds):
+            total[:] = 0.0
+            factor[:] = 0.0
+            for k in range(n_topics):
+                mass = assigned[row, k] + prior[k]
+                for i in range(size):
+                    term = likelihood[k, i] * mass
+                    total[i] += term
+                    factor[i] += term * likelihood[k, i]
+            for i in range(size):
+                total[i] = max(total[i] - factor[i] / total[i], 0.05 * total[i])
+                factor[i] = 0.0
+            for k in range(n_topics):
+                mass = assigned[row, k] + prior[k]
+                for i in range(size):
+                    term = likelihood[k, i] * mass / (total[i] + likelihood[k, i])
+                    joint[k, i] = term
+                    factor[i] += term
+            for i in range(size):
+                factor[i] = counts[first + i] / factor[i]
+            change = length = 0.0
+            for k in range(n_topics):
+                updated = 0.0
+                for i in range(size):
+                    updated += factor[i] * joint[k, i]
+                change = max(change, abs(updated - assigned[row, k]))
+                length += updated
+                assigned[row, k] = updated
+            if change <= tolerance * length:
+                break
+
+
+@_compile
+def _count_tokens(
     indptr: Array,
     words: Array,
     counts: Array,
@@ -22,7 +75,6 @@ def assign_tokens(
     prior: Array,
     assigned: Array,
     n_rounds: int,
-    tolerance: float,
     word_counts: Array,
 ) -> None:
     n_topics = len(prior)
@@ -55,13 +107,29 @@ def assign_tokens(
                     factor *= weights[row]
                     for k in range(n_topics):
                         word_counts[word, k] += factor * joint[k]
-            change = length = 0.0
             for k in range(n_topics):
-                change = max(change, abs(updated[k] - assigned[row, k]))
-                length += updated[k]
                 assigned[row, k] = updated[k]
-            if tolerance > 0 and change <= tolerance * length:
-                break
+
+
+def assign_tokens(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    weights: Array,
+    by_word: Array,
+    own_share: Array,
+    prior: Array,
+    assigned: Array,
+    n_rounds: int,
+    tolerance: float,
+    word_counts: Array,
+) -> None:
+    """Two loops, so that each is compiled only by those who use it."""
+    if tolerance > 0:  # inference: ``own_share`` is zero, and no counts are wanted
+        _settle_tokens(indptr, words, counts, by_word, prior, assigned, n_rounds, tolerance)
+    else:
+        rows = indptr, words, counts, weights
+        _count_tokens(*rows, by_word, own_share, prior, assigned, n_rounds, word_counts)
 
 
 @_compile
