@@ -199,3 +199,10 @@ def test_refined_mixture_matches_scikit_learns_on_real_data(data):
     peers = [GaussianMixture(10, covariance_type="spherical", random_state=s) for s in range(5)]
     median = np.median([peer.fit(train).score(test) for peer in peers])
     assert GMM(10, refine_iter=40).fit(train).score(test) >= median
+
+
+def test_a_wide_mixture_escapes_the_moments_poor_start(data):
+    X = load_points(data, "mnist5k")[0]
+    X = X[np.random.default_rng(1).permutation(len(X))[:4000]]
+    peer = GaussianMixture(10, covariance_type="spherical", random_state=0).fit(X)
+    assert GMM(10, refine_iter=20).fit(X).score(X) > peer.score(X) - 4  # one start ends 9 below

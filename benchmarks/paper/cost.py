@@ -18,7 +18,7 @@ from ..report import Report, band, panels, timed
 _BASE = {"N": 500, "D": 100, "K": 4, "n_pseudo": 30}
 _SWEEPS = {
     "N": (100, 1000, 30_000),
-    "D": (50, 100, 1000, 10_000, 30_000),
+    "D": (64, 100, 1000, 10_000, 30_000),
     "K": (2, 8, 32),
     "n_pseudo": (30, 100, 3000),
 }
@@ -51,7 +51,8 @@ def dense_step_seconds(X: np.ndarray, truth: np.ndarray, n_pseudo: int) -> float
         return anp.sum(anp.sum(topics, axis=0) ** 2) - anp.sum(topics**2)
 
     logits = np.log(draw_counts(1, truth, n_pseudo) + 0.1)
-    return timed(lambda: grad(loss)(logits))[1]
+    with np.errstate(divide="ignore", invalid="ignore"):  # autograd's eigh, at tied eigenvalues
+        return timed(lambda: grad(loss)(logits))[1]
 
 
 def trial(seed: int, N: int, D: int, K: int, n_pseudo: int) -> tuple[float, float]:
@@ -71,6 +72,8 @@ def run(report: Report) -> None:
         band(ax, values, times[..., 0], "sketched")
         band(ax, values, times[..., 1], "dense moments")
         ax.set(xscale="log", yscale="log", xlabel=name, ylabel="milliseconds a step", ylim=(1, 1e3))
+        ax.set_xticks(values, [str(value) for value in values], fontsize="x-small")
+        ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
         for value, (ours, dense) in zip(values, np.median(times, axis=0), strict=True):
             cells = {
                 "ms a step": f"{ours:.1f}",

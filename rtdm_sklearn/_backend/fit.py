@@ -20,6 +20,7 @@ from .rows import Block
 
 _AUTO_PSEUDO_CAP = 250
 _FALLBACK_ROUNDS = 30
+_HEAT_ROUNDS = 8
 _MAX_BACK_OFFS = 5
 _BACK_OFF = 3.0
 # How far pseudo-rows may move once a penalty has run away: for a word, under a factor of 2.
@@ -91,22 +92,25 @@ def _refined(model: Model, result: Result, settings: Settings, penalty: Penalty 
     if settings.refine_iter == 0:
         return result
 
-    def ascend(start: Estimate) -> tuple[Estimate, float]:
+    def ascend(start: Estimate, rounds: int) -> tuple[Estimate, float]:
         descent = result.descent(penalty) if penalty else None
-        rounds = settings.refine_iter
         estimate, records = refine(model, start, rounds, settings.track, descent, result.n_pseudo)
         return estimate, records[-1][0] if records else 0.0
 
-    ends = [ascend(result.estimate)]
+    start, rounds = result.estimate, settings.refine_iter
     if result.method == "likelihood":
-        return replace(result, estimate=ends[0][0])
-    if second := model.second_start():
+        return replace(result, estimate=ascend(start, rounds)[0])
+    second = model.second_start()
+    # Two starts race. Without a penalty's state to lose, only the leader need go on.
+    heat = min(rounds, _HEAT_ROUNDS) if second and not penalty else rounds
+    ends = [ascend(start, heat)]
+    if second:
         second = second.take(follow(ends[0][0].components, second.components))
-        ends.append(
-            ascend(second.take(placement(penalty, second.components)) if penalty else second)
-        )
+        if penalty:
+            second = second.take(placement(penalty, second.components))
+        ends.append(ascend(second, heat))
         ends.sort(key=lambda end: round(end[1] - model.log_likelihood(end[0]), 3))
-    start, best = result.estimate, ends[0][0]
+    best = ascend(ends[0][0], rounds - heat)[0] if heat < rounds else ends[0][0]
     saved = penalty.value(start.components) - penalty.value(best.components) if penalty else 0
     return replace(result, estimate=model.temper(start, best, result.lam * max(saved, 0)))
 

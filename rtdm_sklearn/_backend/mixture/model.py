@@ -26,6 +26,8 @@ _WEAK_SIGNAL = 2.0
 _CLEAR_SIGNAL = 3.0
 # Rows per component below which third moments are noisy, and a second start is cheap.
 _FEW_ROWS = 100.5
+# Features per component from which a start within the basis costs only a few rounds of EM.
+_MANY_FEATURES = 10
 
 
 def count_parameters(n_components: int, n_features: int) -> int:
@@ -95,12 +97,14 @@ class MixtureModel:
                 )
         return estimate.take(estimate.heaviest_first())
 
+    def _from_cells(self, means: Array, counts: Array, squares: float) -> Estimate:
+        variances = np.full(len(means), max(squares / self._count / means.shape[1], self._floor))
+        return Estimate(means + self._centre, normalize(counts + 1e-9 * self._count), variances)
+
     @cached_property
     def _by_likelihood(self) -> Estimate:
-        n_features = len(self._centre)
-        means, counts, squares = split_and_merge(self._points, n_features, self._n_components)
-        variances = np.full(len(means), max(squares / self._count / n_features, self._floor))
-        estimate = Estimate(means + self._centre, normalize(counts + 1e-9 * self._count), variances)
+        cells = split_and_merge(self._points, len(self._centre), self._n_components)
+        estimate = self._from_cells(*cells)
         previous = -np.inf
         for _ in self._track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             statistics = self._expect(estimate, with_sums=True)
@@ -153,7 +157,16 @@ class MixtureModel:
         return PseudoMeans(estimate, self.n_samples, n_pseudo)
 
     def second_start(self) -> Estimate | None:
-        return self._by_likelihood if self._count <= _FEW_ROWS * self._n_components else None
+        size, n_features = self._n_components, len(self._centre)
+        if self._count <= _FEW_ROWS * size:
+            return self._by_likelihood
+        if self.frame is None or size == 1 or n_features < _MANY_FEATURES * size:
+            return None
+        basis = self.frame.basis
+        coordinates = self._points.map(methodcaller("within", basis))
+        means, counts, _ = split_and_merge(coordinates, basis.shape[1], size)
+        squares = self._count * n_features * self._variance - counts @ np.sum(means**2, axis=1)
+        return self._from_cells(means @ basis.T, counts, squares)
 
     def log_likelihood(self, estimate: Estimate) -> float:
         return self._expect(estimate).log_likelihood

@@ -57,6 +57,10 @@ class Points:
         product -= (self._offset @ matrix)[:, None]
         return product
 
+    def within(self, basis: Array) -> Points:
+        """The points' coordinates in ``basis``."""
+        return Points(np.zeros(basis.shape[1]), 0.0, Block(self.project(basis).T, self.weights))
+
     def pull(self, coefficients: Array) -> Array:
         """The combinations of the points that the rows of ``coefficients`` give."""
         return coefficients @ self._values - np.outer(coefficients.sum(axis=1), self._offset)
