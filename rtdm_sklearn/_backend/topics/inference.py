@@ -148,4 +148,6 @@ def log_likelihoods(estimate: Estimate, block: Block) -> Array:
 def scores_and_tokens(estimates: Sequence[Estimate], block: Block) -> tuple[Array, float]:
     """The block's weighted log-likelihood under each estimate, and its weighted tokens."""
     counts, weights = block
+    if not weights.all():  # pseudo-documents that are switched off are very long
+        counts, weights = counts[weights > 0], weights[weights > 0]
     return _score_each(estimates, counts) @ weights, weights @ row_sums(counts)
