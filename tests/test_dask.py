@@ -1,7 +1,8 @@
 """Dask arrays, on two worker processes that these tests start."""
 
 import os
-import threading
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -77,17 +78,22 @@ def test_a_bad_value_in_one_block(counts, value, message):
 
 
 def test_losing_a_worker_does_not_change_the_answer(counts, monkeypatch):
-    with start_cluster() as cluster, distributed.Client(cluster):
-        sweep, calls = DaskRows.sweep, []
+    with start_cluster() as cluster, distributed.Client(cluster) as client:
+        sweep, calls, stopped = DaskRows.sweep, [], []
 
         def stop_one_midway(self, function, states):
             calls.append(states)
-            if len(calls) == 2:  # it now holds the state of the first round
-                worker = next(iter(cluster.workers.values()))
-                threading.Timer(0.01, worker.process.process.kill).start()
+            if len(calls) == 2:  # the workers now hold the states of the first round
+                held = client.has_what()
+                stopped.append(max(held, key=lambda address: len(held[address])))
+                assert held[stopped[0]]
+                os.kill(client.run(os.getpid)[stopped[0]], signal.SIGKILL)
+                while stopped[0] in client.has_what():  # or a peer waits out a timeout on it
+                    time.sleep(0.05)
             return sweep(self, function, states)
 
         monkeypatch.setattr(DaskRows, "sweep", stop_one_midway)
         model = LDA(3, refine_iter=4).fit(da.from_array(counts, chunks=(50, -1)))
+        client.wait_for_workers(2)  # a replacement that is still starting would stall the close
     assert len(calls) == 4
     assert_allclose(model.components_, LDA(3, refine_iter=4).fit(counts).components_, atol=1e-9)
