@@ -18,13 +18,16 @@ from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel
 from rtdm_sklearn.regularizers import AntiCorrelation, GaussianPrior, SeedWords, Transfer
 
-pytestmark = pytest.mark.filterwarnings("ignore::rtdm_sklearn.exceptions.RTDMWarning")
+# Loops are cut short where the protocol is under test, not convergence.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::rtdm_sklearn.exceptions.RTDMWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+)
 ESTIMATORS = [
     LDA(),
     GMM(),
     GMM(3, refine_iter=3),
-    LDA(2, regularizer=AntiCorrelation(), refine_iter=2),
-    GMM(2, regularizer=GaussianPrior()),
+    LDA(2, regularizer=AntiCorrelation(), refine_iter=2, max_iter=8),
+    GMM(2, regularizer=GaussianPrior(), max_iter=8),
 ]
 
 
@@ -61,14 +64,15 @@ def test_search_finds_the_topics_takes_a_good_prior_and_refuses_a_bad_one(good):
     truth = draw_topics(0, 3, 100)
     prior = truth if good else draw_topics(1, 3, 100)
     grid = {"n_components": [2, 3, 5], "n_pseudo": [0, 50], "lam": [1e4, "auto"]}
-    search = GridSearchCV(LDA(regularizer=Transfer(prior)), grid, cv=3)
+    search = GridSearchCV(LDA(regularizer=Transfer(prior), max_iter=20), grid, cv=3)
     search.fit(draw_counts(0, truth, 150, 40))
     assert search.best_params_["n_components"] == 3
     assert search.best_params_["n_pseudo"] == (50 if good else 0)
 
 
 def test_search_over_a_regularizers_parameter_behind_a_scaler(points):
-    pipeline = make_pipeline(StandardScaler(), GMM(regularizer=GaussianPrior(), random_state=0))
+    model = GMM(regularizer=GaussianPrior(), max_iter=20, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), model)
     step = "regularizedtensorgmm__"
     grid = {f"{step}n_components": [2, 3], f"{step}regularizer__sigma": [0.01, 3.0]}
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2).fit(points)
