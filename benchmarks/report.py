@@ -86,6 +86,12 @@ def band(ax: Any, x: Sequence[float], values: Any, label: str | None, **style: A
     ax.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
+def ticks_at(ax: Any, x: Sequence[float], **style: Any) -> None:
+    """Mark the measured ``x`` alone: a short log axis crowds its own labels."""
+    ax.set_xticks(x, [f"{value:g}" for value in x], **style)
+    ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+
+
 def spread(values: Any, digits: int = 3) -> str:
     low, middle, high = np.percentile(values, [25, 50, 75])
     return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..report import Report, Row, band
+from ..report import Report, Row, band, ticks_at
 
 SEEDS = range(5)
 # For each method, an array of shape (seeds, sizes, ...).
@@ -39,5 +39,4 @@ def draw(ax: Any, task: str, sizes: Sequence[int], curves: Curves, measure: str)
         ours = method.startswith("ours")
         band(ax, sizes, values, method, linewidth=2 if ours else 1, linestyle="-" if ours else "--")
     ax.set(xscale="log", title=task, xlabel="training rows", ylabel=measure)
-    ax.set_xticks(sizes, [str(size) for size in sizes])
-    ax.minorticks_off()
+    ticks_at(ax, sizes)

@@ -13,7 +13,7 @@ from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..dense import count_moments, dense_topics
 from ..planted import draw_counts, draw_topics
-from ..report import Report, band, panels, timed
+from ..report import Report, band, panels, ticks_at, timed
 
 _BASE = {"N": 500, "D": 100, "K": 4, "n_pseudo": 30}
 _SWEEPS = {
@@ -72,8 +72,7 @@ def run(report: Report) -> None:
         band(ax, values, times[..., 0], "sketched")
         band(ax, values, times[..., 1], "dense moments")
         ax.set(xscale="log", yscale="log", xlabel=name, ylabel="milliseconds a step", ylim=(1, 1e3))
-        ax.set_xticks(values, [str(value) for value in values], fontsize="x-small")
-        ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+        ticks_at(ax, values, fontsize="x-small")
         for value, (ours, dense) in zip(values, np.median(times, axis=0), strict=True):
             cells = {
                 "ms a step": f"{ours:.1f}",

@@ -8,7 +8,7 @@ from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.regularizers import DirichletSparsity
 
 from ..planted import draw_counts, draw_topics, l2_error, matching
-from ..report import Report, band, panels, spread
+from ..report import Report, band, panels, spread, ticks_at
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 NOISE = 0.5
@@ -41,8 +41,7 @@ def run(report: Report) -> None:
     axes[0].set(
         xscale="log", xlabel="noise: mean count added to each word", ylabel="error / plain error"
     )
-    axes[0].set_xticks(_NOISES, [f"{noise:g}" for noise in _NOISES])
-    axes[0].minorticks_off()
+    ticks_at(axes[0], _NOISES)
     axes[0].legend()
 
     truth, model = fit(0, NOISE, "auto")
