@@ -1,10 +1,10 @@
 """Topic models and Gaussian mixtures by tensor decomposition, with any differentiable penalty."""
 
-from . import exceptions, inspection, plot, regularizers
-from ._gmm import RegularizedTensorGMM
-from ._lda import RegularizedTensorLDA
+from . import base, exceptions, inspection, plot, regularizers, testing
+from ._models.gaussian.estimator import RegularizedTensorGMM
+from ._models.lda.estimator import RegularizedTensorLDA
+from ._models.lda.text import TextTopicModel
 from ._storage import load, save
-from ._text import TextTopicModel
 from ._version import __version__
 
 __all__ = [
@@ -12,10 +12,12 @@ __all__ = [
     "RegularizedTensorLDA",
     "TextTopicModel",
     "__version__",
+    "base",
     "exceptions",
     "inspection",
     "load",
     "plot",
     "regularizers",
     "save",
+    "testing",
 ]

@@ -6,13 +6,14 @@ import pytest
 import scipy.sparse as sp
 from autograd import grad
 
-from rtdm_sklearn._backend import tensor
-from rtdm_sklearn._backend.mixture.family import MixtureFamily
-from rtdm_sklearn._backend.protocols import untracked
-from rtdm_sklearn._backend.rows import Block, LocalRows
-from rtdm_sklearn._backend.topics.family import TopicFamily
-from rtdm_sklearn._backend.topics.simplex import make_positive, tilt
-from rtdm_sklearn._backend.traced import product, section
+from rtdm_sklearn._core import tensor
+from rtdm_sklearn._core.progress import untracked
+from rtdm_sklearn._core.rows import Block, LocalRows
+from rtdm_sklearn._core.tilting import tilt
+from rtdm_sklearn._core.traced import product, section
+from rtdm_sklearn._models.gaussian.model import MixtureModel
+from rtdm_sklearn._models.lda.model import TopicModel
+from rtdm_sklearn._models.lda.positive import make_positive
 from rtdm_sklearn.regularizers import Hierarchy
 
 
@@ -48,7 +49,13 @@ def test_decomposition_at_tied_eigenvalues_too(heights, noise):
     check(lambda t: tensor.decompose(t, vectors), cube, step=1e-4, tolerance=1e-5)
 
 
+def test_leading_projector_with_ties_on_both_sides():
+    vectors = np.linalg.qr(draw(4, 4))[0]
+    check(lambda m: tensor.leading_projector(m + m.T, 2), (vectors * [1, 1, 3, 3]) @ vectors.T)
+
+
 def test_small_primitives():
+    check(lambda x: tensor.outer_sum(x, x[:, :2] ** 2, anp.exp(x)), draw(7, 3))
     check(lambda rows: tensor.cube_sum(rows, draw(7)), draw(7, 3))
     check(lambda x: product(product(draw(2, 3), x), x.T), draw(3, 4))
     check(lambda x: section(x, np.s_[1:, -1]), draw(3, 4))
@@ -67,11 +74,12 @@ def test_fused_maps(function, arguments, place):
 @pytest.mark.parametrize("kind", ["topics", "mixture"])
 def test_a_whole_step_and_its_exactness_at_a_refresh(kind, counts, points):
     if kind == "topics":
-        family, X = TopicFamily(3, 1.0, untracked), sp.csr_array(counts * 1.0)
+        model, X = TopicModel(3), sp.csr_array(counts * 1.0)
     else:
-        family, X = MixtureFamily(3, untracked), points
-    model = family.on_rows(LocalRows([Block(X, np.ones(X.shape[0]))]))
-    data = model.pseudo_rows(model.fit_moments(), 100, np.random.RandomState(0))
+        model, X = MixtureModel(3), points
+    solver = model._solver(untracked)
+    real, plain, _ = solver.fit_moments(solver.prepare(LocalRows([Block(X, np.ones(X.shape[0]))])))
+    data = solver.pseudo_rows(real, plain, 100, np.random.RandomState(0))
     variables = data.start + draw(*data.start.shape)
     exact = data.refresh(variables).components
     np.testing.assert_allclose(data.evaluate(variables)[1], exact, atol=1e-9)

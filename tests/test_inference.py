@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.planted import draw_counts, draw_topics
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn._backend.threads import thread_limit
+from rtdm_sklearn._core.threads import thread_limit
 
 from .helpers import relative_gap
 

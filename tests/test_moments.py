@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 
 from benchmarks.dense import arrangements, count_moments, dense_topics
 from benchmarks.planted import draw_means, draw_topics, l2_error, matching
-from rtdm_sklearn._backend import tensor
-from rtdm_sklearn._backend.basis import leading_spectrum
-from rtdm_sklearn._backend.mixture import moments as mixture
-from rtdm_sklearn._backend.mixture.points import Points, Sketch
-from rtdm_sklearn._backend.rows import Block, LocalRows
-from rtdm_sklearn._backend.topics import moments as lda
+from rtdm_sklearn._core import tensor
+from rtdm_sklearn._core.basis import leading_spectrum
+from rtdm_sklearn._core.rows import Block, LocalRows
+from rtdm_sklearn._models.gaussian import moments as mixture
+from rtdm_sklearn._models.gaussian.points import Points, Sketch
+from rtdm_sklearn._models.lda import moments as lda
 
 
 def project(third, basis):
@@ -112,6 +112,7 @@ def test_exact_moments_give_back_means(variances):
 def test_tensor_sums_equal_einsum(n_rows):
     a, b = np.random.default_rng(0).normal(size=(2, n_rows, 4))
     assert_allclose(tensor.cube_sum(a, b[:, 0]), np.einsum("n,ni,nj,nk->ijk", b[:, 0], a, a, a))
+    assert_allclose(tensor.outer_sum(a, b, a * b), np.einsum("ni,nj,nk->ijk", a, b, a * b))
     assert_allclose(tensor.paired_sum(a, b), arrangements(np.einsum("ni,nj,nk->ijk", a, a, b)))
 
 

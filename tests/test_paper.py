@@ -7,8 +7,8 @@ from benchmarks.knowledge import mixtures, seeds
 from benchmarks.paper import anticorrelation, gaussian_prior, mesh, sparsity, theorem, transfer
 from benchmarks.paper.claims import NEGLIGIBLE
 from rtdm_sklearn import RegularizedTensorLDA
-from rtdm_sklearn._backend.descent import Descent
-from rtdm_sklearn._backend.rows import LocalRows
+from rtdm_sklearn._core.descent import Descent
+from rtdm_sklearn._core.rows import LocalRows
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 pytestmark = [

@@ -60,12 +60,12 @@ def test_an_interrupted_call_leaves_the_fit_whole(case, method, failure):
     model = getattr(kind(3, regularizer=lambda A: anp.sum(A**2)), method)(X)
     state, shares = fitted_state(model), model.transform(X)
     narrower = X[:, :-1] if method == "fit" else X
-    stop = mock.patch("rtdm_sklearn._backend.descent.Descent.step", side_effect=failure)
+    stop = mock.patch("rtdm_sklearn._core.descent.Descent.step", side_effect=failure)
     with stop, pytest.raises(failure):
         getattr(model, method)(narrower)
     assert_equal(fitted_state(model), state)
     assert_equal(model.transform(X), shares)
-    assert model._memory.n_samples == len(X)
+    assert model._stream.n_samples == len(X)
 
 
 @pytest.mark.filterwarnings("ignore::rtdm_sklearn.exceptions.IdentifiabilityWarning")
@@ -84,7 +84,7 @@ def test_a_failed_first_fit_leaves_the_model_unfitted(points):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
-def test_a_model_past_the_limits_is_refused_under_a_memory_cap():
+def test_a_model_past_the_limits_is_refused_under_a_stream_cap():
     program = """
 import resource, scipy.sparse as sp
 from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA

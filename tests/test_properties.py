@@ -47,8 +47,10 @@ def test_weights_equal_repeats(kind, seed, regularizer, refine_iter):
     X, _ = planted(kind, seed)
     weights = np.random.default_rng(seed).integers(0, 4, len(X))
     model = kind(3, regularizer=regularizer, refine_iter=refine_iter, random_state=0)
-    expected = model.fit(np.repeat(X, weights, axis=0))._estimate()
-    for found, wanted in zip(model.fit(X, None, weights)._estimate(), expected, strict=True):
+    expected = model.fit(np.repeat(X, weights, axis=0))._parameters().values()
+    for found, wanted in zip(
+        model.fit(X, None, weights)._parameters().values(), expected, strict=True
+    ):
         assert_allclose(found, wanted, rtol=1e-6, atol=1e-9)
 
 

@@ -1,9 +1,11 @@
 """save and load."""
 
 import gzip
+import hashlib
 import io
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -32,8 +34,6 @@ from rtdm_sklearn.regularizers import (
 )
 
 from .helpers import fitted_state
-
-FORMAT_1 = Path(__file__).with_name("format_1")
 
 
 @pytest.fixture
@@ -100,10 +100,15 @@ def test_a_users_callable_is_asked_for_again(points, wrap, path):
     assert_array_equal(loaded.means_, model.means_)
 
 
-@pytest.mark.parametrize("name", ["topics", "mixture", "text"])
-def test_format_1_opens(name):
-    model = load(FORMAT_1 / f"{name}.rtdm")
-    with np.load(FORMAT_1 / "expected.npz") as expected:
+FIXTURES = sorted(Path(__file__).parent.glob("format_*/*.rtdm"))
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_every_format_opens(fixture, saved_again, path):
+    name, model = fixture.stem, load(fixture)
+    model = through_file(model, path) if saved_again else model
+    with np.load(fixture.with_name("expected.npz")) as expected:
         X = expected[f"{name}_X"]
         assert_array_equal(model.components_, expected[f"{name}_components"])
         assert_allclose(model.transform(X), expected[f"{name}_shares"], atol=1e-6)
@@ -111,6 +116,27 @@ def test_format_1_opens(name):
     if name != "text":
         before = model.components_
         assert 0 < np.abs(model.partial_fit(X).components_ - before).max() < 0.1
+
+
+def test_the_released_fixtures_are_untouched():
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).with_name("format_1").glob("*.[rn][tp]*")):
+        digest.update(file.read_bytes())
+    assert digest.hexdigest().startswith("ce5fb1f37a7bbf7c995779a1")
+
+
+def test_a_file_names_no_private_class_or_attribute(counts, path):
+    save(LDA(3, regularizer=Transfer(LDA(3).fit(counts[::2]))).partial_fit(counts), path)
+    with zipfile.ZipFile(path) as archive:
+        strings = re.findall(r'"(\w+)"', archive.read("model.json").decode())
+    assert [s for s in strings if not s[0].islower()] == ["RegularizedTensorLDA", "Transfer"]
+
+
+def test_a_newer_stream_state_is_refused_by_name(points):
+    model = GMM(3).fit(points)
+    model._stream.summary["version"] += 1
+    with pytest.raises(ValueError, match="Upgrade"):
+        model.partial_fit(points)
 
 
 def test_a_failed_save_leaves_the_old_file(points, path, monkeypatch):
@@ -163,7 +189,7 @@ SPOILERS = {
     "gzip": gzip.compress,
     "not a model": lambda c: written(np.savez, np.ones(3)),
     "another program": lambda c: rezipped(c, format="other"),
-    "Upgrade": lambda c: rezipped(c, version=2),
+    "Upgrade": lambda c: rezipped(c, version=99),
     "damaged": lambda c: c.replace(b"n_components", b"n_componentz"),
     "unknown type": lambda c: rezipped(c, model={"os.system": "true"}),
     "holds object": lambda c: rezipped(c, members={"0.npy": written(np.save, np.array([None]))}),

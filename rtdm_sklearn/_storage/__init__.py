@@ -3,13 +3,32 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .archive import read_archive, write_archive
-from .codec import MODELS, Decoder, Encoder
+from .._core.arrays import Array
+from . import format_1, models
+from .archive import FORMAT, read_archive, write_archive
+from .values import Encoder, decode, rewrite
+
+_RECORDS = {1: format_1.RECORDS, 2: models.RECORDS}
+# Each turns a record of one format into the next format's.
+_MIGRATIONS = {1: format_1.to_format_2}
+
+
+def _is_model(value: Any) -> bool:
+    return type(value) in models.built_in_models().values() or models.is_own_model(value)
+
+
+def _current_records(version: int, tree: Any, arrays: list[Array]) -> Any:
+    records = decode(tree, arrays, _RECORDS[version])
+    for older in range(version, FORMAT):
+        records = rewrite(records, _MIGRATIONS[older])
+    return records
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -20,8 +39,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : RegularizedTensorLDA, RegularizedTensorGMM or TextTopicModel
-        The model. After ``partial_fit`` it holds a sample of the rows, and so does the file.
+    model : estimator
+        One of this package's, or your own `~rtdm_sklearn.base.MomentEstimator`. After
+        ``partial_fit`` it holds a sample of the rows, and so does the file.
     path : str or path-like
         The file to write. The name is used as it is; ``.rtdm`` is the usual suffix.
 
@@ -35,41 +55,54 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(pathlib.Path(folder, "model.rtdm")).means_
     array([[1., 3.]])
     """
-    if type(model) not in MODELS:
+    if not _is_model(model):
         raise TypeError(
-            f"save(model, path) takes one of {[kind.__name__ for kind in MODELS]}, not "
-            f"{type(model).__name__}. For a search, save its best_estimator_; for a pipeline or a "
-            "subclass, use joblib."
+            f"save(model, path) takes one of {list(models.built_in_models())} or your own "
+            f"MomentEstimator, not {type(model).__name__}. For a search, save its best_estimator_; "
+            "for a pipeline, or a subclass of one of those listed, use joblib."
         )
     check_is_fitted(model)
-    encoder = Encoder()
+    encoder = Encoder(models.to_record)
     write_archive(Path(path), encoder.encode(model), encoder.arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     """Open a file written by `save`, in this or any earlier release. No code in it is run.
 
     Parameters
     ----------
     path : str or path-like
         The file.
+    trusted : list of classes, optional
+        Your own subclasses of `~rtdm_sklearn.base.MomentEstimator` that the file may hold. A file
+        has only a class's name and data, so nothing is imported on its word.
 
     Returns
     -------
-    RegularizedTensorLDA, RegularizedTensorGMM or TextTopicModel
+    estimator
         The fitted model.
 
     Raises
     ------
     ValueError
-        If the file is truncated, damaged, foreign, oversized, or of a newer format.
+        If the file is truncated, damaged, foreign, oversized or of a newer format, or holds a
+        class that is not ``trusted``.
     """
-    tree, arrays = read_archive(Path(path))
+    listed = [trusted] if isinstance(trusted, type) else list(trusted)
+    if not all(isinstance(kind, type) for kind in listed):
+        raise TypeError(f"trusted must list the classes themselves; got {trusted!r}.")
+    build = partial(models.from_record, {kind.__name__: kind for kind in listed})
+    stored = read_archive(Path(path))
     try:
-        model = Decoder(arrays).decode(tree)
-        if type(model) not in MODELS:
+        model = rewrite(_current_records(*stored), build)
+        if not _is_model(model):
             raise TypeError(f"it holds a {type(model).__name__}")
         check_is_fitted(model)
+    except models.Untrusted as name:
+        raise ValueError(
+            f"{os.fspath(path)} holds a model of the class {name}, which is not part of "
+            f"rtdm_sklearn. Import that class, and call load(path, trusted=[{name}])."
+        ) from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(
             f"{os.fspath(path)} is damaged: it does not describe a model ({error!r}). Restore it "

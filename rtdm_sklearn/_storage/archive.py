@@ -16,12 +16,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .._backend.arrays import Array
+from .._core.arrays import Array
 from .._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _SIGNATURE = "rtdm_sklearn"
 _MANIFEST = "model.json"
+# Fixed, as documented.
 _MAX_BYTES = 32 << 30
 _MAX_MANIFEST_BYTES = 1 << 30
 # Files are written uncompressed, but one that was zipped again may unpack to this many times.
@@ -94,7 +95,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     return np.asarray(array, dtype=dtype.newbyteorder("="))
 
 
-def _read(file: IO[bytes]) -> tuple[Any, list[Array]]:
+def _read(file: IO[bytes]) -> tuple[int, Any, list[Array]]:
     start = file.read(32)
     foreign = "is not a model saved by rtdm_sklearn.save"
     if not start.startswith(b"PK"):
@@ -114,10 +115,10 @@ def _read(file: IO[bytes]) -> tuple[Any, list[Array]]:
                 f"reads. Upgrade rtdm_sklearn to {manifest.get('written_by')} or later."
             )
         arrays = [_read_array(archive, f"{number}.npy") for number in range(manifest["n_arrays"])]
-    return manifest["model"], arrays
+    return manifest["version"], manifest["model"], arrays
 
 
-def read_archive(path: Path) -> tuple[Any, list[Array]]:
+def read_archive(path: Path) -> tuple[int, Any, list[Array]]:
     broken = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError)
     with path.open("rb") as file:
         try:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Array
-from .._fitted import Fitted
-from .._gmm import RegularizedTensorGMM
+from .._core.arrays import Array
+from .._models.gaussian.estimator import RegularizedTensorGMM
+from ..inspection._fitted import Fitted
 from ..regularizers._names import Columns
 from ._axes import ACCENT, AFTER, BEFORE, LITERAL, one_axes
 

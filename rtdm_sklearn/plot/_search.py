@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Array
+from .._core.arrays import Array
 from ._axes import LITERAL, one_axes
 
 

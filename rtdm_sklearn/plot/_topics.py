@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Array
-from .._fitted import Fitted, largest
-from .._parameters import check_count
+from .._core.arrays import Array
+from .._input.arguments import check_count
+from ..inspection._fitted import Fitted, largest
 from ._axes import AFTER, BEFORE, LITERAL, several_axes
 
+# Fixed: longer labels are cut short.
 _LONGEST_WORD = 32
 
 

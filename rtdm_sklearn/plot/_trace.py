@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Array
-from .._fitted import Fitted
+from .._core.arrays import Array
+from ..inspection._fitted import Fitted
 from ._axes import ACCENT, AFTER, several_axes
 
 

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import autograd.numpy as anp
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty
-from ._base import Setting, SimpleRegularizer
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Simplex
+from ._base import Inputs, SimpleRegularizer
+
+# Tuned on the paper's tasks and the benchmark corpora.
+_UNITS = 0.25
 
 
 def _dot_products(topics: Array) -> Array:
@@ -26,9 +30,9 @@ class AntiCorrelation(SimpleRegularizer):
     their squared cosines.
     """
 
-    def _penalty(self, setting: Setting) -> Penalty:
-        value = _dot_products if setting.kind == "topics" else _squared_cosines
-        return Penalty(value, _cautious=True)
+    def _penalty(self, inputs: Inputs) -> Penalty:
+        value = _dot_products if isinstance(inputs.space, Simplex) else _squared_cosines
+        return Penalty(value, cautious=True)
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return 0.25 * context.unit(penalty)
+        return _UNITS * context.unit(penalty)

@@ -12,19 +12,19 @@ import numpy as np
 from autograd.tracer import getval
 from sklearn.base import BaseEstimator
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty, placement
-from .._backend.rows import Rows
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Real, Simplex, Space
 from ..exceptions import RegularizerWarning
 
 
-class Setting(NamedTuple):
+class Inputs(NamedTuple):
     """The part of a `Context` that also exists when a regularizer is called directly."""
 
-    kind: str
+    space: Space
     feature_names: Array | None
     components: Array
-    rows: Rows | None
+    sum_rows: Callable[[Callable[[Any, Array], Any]], Any] | None
     warn: Callable[[str], None]
 
 
@@ -32,54 +32,42 @@ def _warn_now(message: str) -> None:
     warnings.warn(message, RegularizerWarning, stacklevel=2)
 
 
-class Regularizer(BaseEstimator):
-    """A built-in regularizer: one that can be checked, saved and searched."""
-
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
-        """Raise if the parameters do not suit components of this shape. Runs before any work."""
-
-
-class SimpleRegularizer(Regularizer, ABC):
+class SimpleRegularizer(BaseEstimator, ABC):
     """A regularizer with one formula, which serves both ``bind`` and direct calls."""
 
     @abstractmethod
-    def _penalty(self, setting: Setting) -> Penalty: ...
+    def _penalty(self, inputs: Inputs) -> Penalty: ...
 
     @abstractmethod
     def _auto_lam(self, context: Context, penalty: Penalty) -> float: ...
+
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        """Raise if the parameters do not suit such components. The estimator calls this."""
 
     def __call__(self, components: Array) -> Array:
         """The penalty of ``components``, read as topics if their rows are distributions."""
         plain = np.asarray(getval(components), dtype=float)
         components = plain if getval(components) is components else components
-        topics = plain.min() >= 0 and np.allclose(plain.sum(axis=1), 1, atol=1e-2)
-        kind = "topics" if topics else "mixture"
-        penalty = self._penalty(Setting(kind, None, plain, None, _warn_now))
-        return penalty.value(components[placement(penalty, plain)])
+        # Outside a fit, there is no model to say where they lie.
+        on_simplex = plain.min() >= 0 and np.allclose(plain.sum(axis=1), 1, atol=1e-2)
+        space = Simplex() if on_simplex else Real()
+        penalty = self._penalty(Inputs(space, None, plain, None, _warn_now))
+        return penalty.value(components[penalty.order(plain)])
 
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
-        self._check(context.components.shape, context.feature_names, context.kind)
-        penalty = self._penalty(
-            Setting(
-                context.kind,
-                context.feature_names,
-                context.components,
-                context._model.rows,
-                context.warn,
-            )
-        )
+        space, names, components = context.space, context.feature_names, context.components
+        self.check_before_fit(components.shape, names, space)
+        penalty = self._penalty(Inputs(space, names, components, context.sum_rows, context.warn))
         return replace(penalty, auto_lam=self._auto_lam(context, penalty))
 
 
-def check_ahead(regularizer: Any, shape: tuple[int, int], names: Array | None, kind: str) -> None:
-    if isinstance(regularizer, Regularizer):
-        regularizer._check(shape, names, kind)
-
-
-def require_topics(regularizer: Regularizer, kind: str) -> None:
-    if kind != "topics":
+def require_simplex(regularizer: Any, space: Space) -> None:
+    if not isinstance(space, Simplex):
         raise ValueError(
             f"{type(regularizer).__name__} applies to word distributions, so it needs "
-            "RegularizedTensorLDA. For a mixture, use GaussianPrior, Transfer or AntiCorrelation."
+            "RegularizedTensorLDA or another model of counts. For a mixture, use GaussianPrior, "
+            "Transfer or AntiCorrelation."
         )

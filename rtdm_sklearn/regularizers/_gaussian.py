@@ -10,13 +10,16 @@ import autograd.numpy as anp
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty
-from .._parameters import check_real
-from ._base import Setting, SimpleRegularizer
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Simplex, Space
+from .._input.arguments import check_real
+from ._base import Inputs, SimpleRegularizer
 from ._names import Columns, finite_array, string_labels
 
 _OWNER = "GaussianPrior's mean"
+# Tuned on planted topics.
+_UNITS = 0.25
 
 
 class GaussianPrior(SimpleRegularizer):
@@ -58,13 +61,15 @@ class GaussianPrior(SimpleRegularizer):
             )
         return np.atleast_2d(mean * np.ones(width)), columns
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
         check_real(self.sigma, "sigma", positive=True)
         self._centre(shape, feature_names)
 
-    def _penalty(self, setting: Setting) -> Penalty:
+    def _penalty(self, inputs: Inputs) -> Penalty:
         sigma = check_real(self.sigma, "sigma", positive=True)
-        mean, columns = self._centre(setting.components.shape, setting.feature_names)
+        mean, columns = self._centre(inputs.components.shape, inputs.feature_names)
         return Penalty(
             lambda A: anp.sum((A[:, columns] - mean) ** 2) / (2 * sigma**2),
             match_cost=(
@@ -75,10 +80,10 @@ class GaussianPrior(SimpleRegularizer):
         )
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        if context.kind == "topics":
+        if isinstance(context.space, Simplex):
             # Measured at sigma=1, or the unit would cancel sigma.
             reference = replace(penalty, value=lambda A: self.sigma**2 * penalty.value(A))
-            return 0.25 * context.unit(reference)
+            return _UNITS * context.unit(reference)
         mean, columns = self._centre(context.components.shape, context.feature_names)
         means = context.components[:, columns]
         gap = np.sum((means.mean(axis=0) - mean.mean(axis=0)) ** 2)

@@ -10,14 +10,17 @@ import scipy.sparse as sp
 from autograd.extend import defvjp, primitive
 from autograd.tracer import getval
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty
-from .._parameters import check_real
-from ._base import Setting, SimpleRegularizer, require_topics
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Space
+from .._input.arguments import check_real
+from ._base import Inputs, SimpleRegularizer, require_simplex
 from ._names import Columns, align, string_labels, unnamed_data_message
 from ._tree import Path, tree_closeness
 
 _OWNER = "Hierarchy's distances"
+# Tuned on the beta-blocker review.
+_UNITS = 0.4
 Multiply = Callable[[Array], Array]
 
 
@@ -148,8 +151,10 @@ class Hierarchy(SimpleRegularizer):
             raise ValueError(f"{_OWNER} must list the same names, in one order, on both axes.")
         return columns
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
-        require_topics(self, kind)
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        require_simplex(self, space)
         self._limit()
         if (self.distances is None) == (self.paths is None):
             raise ValueError("Hierarchy needs either distances or paths, and not both.")
@@ -159,12 +164,12 @@ class Hierarchy(SimpleRegularizer):
             width = _checked_distances(self.distances).shape[0]
             align(self._own_names(), width, shape[1], feature_names, _OWNER)
 
-    def _matrix_closeness(self, setting: Setting) -> Multiply:
+    def _matrix_closeness(self, inputs: Inputs) -> Multiply:
         matrix, names = _checked_distances(self.distances), self._own_names()
-        n_features = setting.components.shape[1]
-        own, columns = align(names, matrix.shape[0], n_features, setting.feature_names, _OWNER)
-        if names is not None and setting.feature_names is None:
-            setting.warn(unnamed_data_message(_OWNER))
+        n_features = inputs.components.shape[1]
+        own, columns = align(names, matrix.shape[0], n_features, inputs.feature_names, _OWNER)
+        if names is not None and inputs.feature_names is None:
+            inputs.warn(unnamed_data_message(_OWNER))
         if sp.issparse(matrix):
             kept = (matrix.row != matrix.col) & (matrix.data > 0) & (matrix.data <= self._limit())
             places = matrix.row[kept], matrix.col[kept]
@@ -182,13 +187,13 @@ class Hierarchy(SimpleRegularizer):
 
         return multiply
 
-    def _penalty(self, setting: Setting) -> Penalty:
+    def _penalty(self, inputs: Inputs) -> Penalty:
         if self.paths is None:
-            multiply = self._matrix_closeness(setting)
+            multiply = self._matrix_closeness(inputs)
         else:
-            paths = self._column_paths(setting.components.shape[1], setting.feature_names)
+            paths = self._column_paths(inputs.components.shape[1], inputs.feature_names)
             multiply = tree_closeness(paths, self._limit())
         return Penalty(lambda A: -_quadratic(A, multiply(getval(A).T).T))
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return 0.4 * context.unit(penalty)
+        return _UNITS * context.unit(penalty)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from .._backend.arrays import Array
-from ._base import Regularizer
+from sklearn.base import BaseEstimator
+
+from .._core.arrays import Array
+from .._core.spaces import Space
 
 
-class MissingCallable(Regularizer):
+class MissingCallable(BaseEstimator):
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -18,5 +20,7 @@ class MissingCallable(Regularizer):
             "To refit, give it to the loaded model again, with set_params(regularizer=...)."
         )
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
         self(None)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Array
-from .._parameters import check_names
+from .._core.arrays import Array
+from .._input.arguments import check_names
 
+# Fixed: the most names in one message.
 _MAX_LISTED = 20
 
 

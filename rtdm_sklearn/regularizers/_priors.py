@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .._backend.arrays import Array
+from .._core.arrays import Array
 from .._unwrap import unwrap
 from ._names import finite_array, string_labels
 

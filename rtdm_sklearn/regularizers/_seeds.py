@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import autograd.numpy as anp
 import numpy as np
 
-from .._backend.arrays import Array, normalize
-from .._backend.penalty import Context, Penalty
-from .._backend.traced import section
-from .._parameters import check_real
-from ._base import Setting, SimpleRegularizer, require_topics
+from .._core.arrays import Array, normalize
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Space
+from .._core.traced import section
+from .._input.arguments import check_real
+from ._base import Inputs, SimpleRegularizer, require_simplex
 from ._names import Columns
 from ._spreading import spread_seeds
 
-# A banned word's mass costs this many times what a typical word's mass earns.
+# Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns.
 _BAN = 5.0
+# Tuned on newsgroups and bbc_news.
+_UNITS = 20
 
 
 class _Lists(NamedTuple):
@@ -116,8 +119,10 @@ class SeedWords(SimpleRegularizer):
         skipped = columns.describe(list(dict.fromkeys(unknown))) if explain and unknown else ""
         return _Lists(normalize(weights), banned, skipped)
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
-        require_topics(self, kind)
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        require_simplex(self, space)
         n_lists = len(self._lists(shape[1], feature_names).weights)
         if n_lists > shape[0]:
             raise ValueError(
@@ -125,17 +130,17 @@ class SeedWords(SimpleRegularizer):
                 "or drop lists."
             )
 
-    def _penalty(self, setting: Setting) -> Penalty:
+    def _penalty(self, inputs: Inputs) -> Penalty:
         weights, banned, skipped = self._lists(
-            setting.components.shape[1], setting.feature_names, explain=True
+            inputs.components.shape[1], inputs.feature_names, explain=True
         )
         if skipped:
-            setting.warn(f"SeedWords skipped words that are not in the vocabulary: {skipped}.")
+            inputs.warn(f"SeedWords skipped words that are not in the vocabulary: {skipped}.")
         targets, corpus = weights, 0.0
-        if setting.rows is not None:
-            targets, corpus = spread_seeds(weights, setting.rows, len(setting.components))
+        if inputs.sum_rows is not None:
+            targets, corpus = spread_seeds(weights, inputs.sum_rows, len(inputs.components))
         targets = normalize(targets * (banned[:-1] + banned[-1] == 0))
-        bans = np.tile(banned[-1], (len(setting.components), 1))
+        bans = np.tile(banned[-1], (len(inputs.components), 1))
         bans[: len(targets)] += banned[:-1]
 
         def value(A: Array) -> Array:
@@ -151,4 +156,4 @@ class SeedWords(SimpleRegularizer):
         )
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return 20 * context.unit(penalty)
+        return _UNITS * context.unit(penalty)

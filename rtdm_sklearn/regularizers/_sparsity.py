@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import autograd.numpy as anp
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty
-from .._parameters import check_real
-from ._base import Setting, SimpleRegularizer, require_topics
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty
+from .._core.spaces import Space
+from .._input.arguments import check_real
+from ._base import Inputs, SimpleRegularizer, require_simplex
 
+# Fixed: the default alpha.
 _REFERENCE_ALPHA = 0.1
+# Tuned on the paper's figure 5.
+_UNITS = 0.3
 
 
 def _log_sum(topics: Array) -> Array:
@@ -29,14 +33,16 @@ class DirichletSparsity(SimpleRegularizer):
     def __init__(self, alpha: float = 0.1) -> None:
         self.alpha = alpha
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
-        require_topics(self, kind)
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        require_simplex(self, space)
         check_real(self.alpha, "alpha", positive=True)
 
-    def _penalty(self, setting: Setting) -> Penalty:
+    def _penalty(self, inputs: Inputs) -> Penalty:
         weight = 1 - check_real(self.alpha, "alpha", positive=True)
-        return Penalty(lambda A: weight * _log_sum(A), _cautious=True)
+        return Penalty(lambda A: weight * _log_sum(A), cautious=True)
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         # Measured at a fixed alpha, or the unit would cancel alpha.
-        return 0.3 * context.unit(_log_sum) / (1 - _REFERENCE_ALPHA)
+        return _UNITS * context.unit(_log_sum) / (1 - _REFERENCE_ALPHA)

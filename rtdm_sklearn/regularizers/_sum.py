@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._backend.arrays import Array
-from .._backend.penalty import Context, Penalty, resolve, summarize_block
-from .._backend.rows import Block
-from .._parameters import check_real, check_regularizer
-from ._base import Regularizer, check_ahead
+from .._core.arrays import Array
+from .._core.penalty import Context, Penalty, check_before_fit
+from .._core.spaces import Space
+from .._input.arguments import check_real, check_regularizer
 
-# A target leaves some components with few real rows, which a reward for extremes would capture.
+# Tuned on the two reviews. A target leaves some components with few real rows, which a reward for
+# extremes would capture.
 _BESIDE_A_TARGET = 0.25
 
 
-class Sum(Regularizer):
+class Sum(BaseEstimator):
     """A weighted sum of regularizers.
 
     With ``lam="auto"``, each part is first scaled by the ``lam`` that it would get alone, so parts
@@ -80,9 +79,12 @@ class Sum(Regularizer):
         checked = [check_real(weight, "Each of Sum's weights") for weight in weights]
         return list(zip(checked, named.values(), strict=True))
 
-    def _check(self, shape: tuple[int, int], feature_names: Array | None, kind: str) -> None:
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        """Let each part check its parameters. The estimator calls this."""
         for _, part in self._terms():
-            check_ahead(part, shape, feature_names, kind)
+            check_before_fit(part, shape, feature_names, space)
 
     def __call__(self, components: Array) -> Array:
         """The weighted sum of the parts' penalties."""
@@ -90,8 +92,8 @@ class Sum(Regularizer):
 
     def summarize(self, X: Any, sample_weight: Array, feature_names: Array | None) -> Any:
         """The parts' summaries of one block of rows."""
-        block = Block(X, sample_weight)
-        return tuple(summarize_block(part, feature_names, block) for _, part in self._terms())
+        hooks = (getattr(part, "summarize", None) for _, part in self._terms())
+        return tuple(hook and hook(X, sample_weight, feature_names) for hook in hooks)
 
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
@@ -100,7 +102,7 @@ class Sum(Regularizer):
         for (weight, part), name, summary in zip(
             terms, self._named(), context.summary or [None] * len(terms), strict=True
         ):
-            penalty = resolve(part, replace(context, summary=summary))
+            penalty = context.bind(part, summary=summary)
             assert penalty.auto_lam is not None
             if context.lam_is_auto and np.isinf(penalty.auto_lam):
                 context.warn(
@@ -125,6 +127,6 @@ class Sum(Regularizer):
             lambda A: sum((weight * part.value(A) for weight, part in scaled), 0.0),
             match_cost=match_cost if costs else None,
             auto_lam=1.0 if scaled else 0.0,
-            _cautious=all(part._cautious for _, part in scaled),
+            cautious=all(part.cautious for _, part in scaled),
             component_names=next((p.component_names for _, p in scaled if p.component_names), None),
         )

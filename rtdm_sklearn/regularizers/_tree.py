@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend.arrays import Array, Sparse
+from .._core.arrays import Array, Sparse
 
+# Fixed: this many pairs take about 1 GB to list.
 MAX_PAIRS = 30_000_000
 Path = tuple[str, ...]
 

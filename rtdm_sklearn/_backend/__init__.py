@@ -1,1 +1,0 @@
-"""The mathematics: functions of arrays, with no scikit-learn and no dask."""

@@ -1,0 +1,147 @@
+"""Adam with step control, on the two-term loss of some pseudo-data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from autograd import make_vjp
+from autograd.tracer import getval
+
+from .arrays import Array
+from .parameters import NotIdentified, Parameters
+from .rows import Block
+
+# Tuned on the paper's tasks and the benchmark corpora: Adam's rates and its two decays.
+_FIRST_RATE = 0.1
+_LARGEST_RATE = 0.5
+_SMALLEST_RATE = 1e-4
+_MOMENTUM = 0.8
+_SQUARE_DECAY = 0.95
+
+
+class PseudoData(ABC):
+    """Pseudo-rows as a function of free variables, and their effect on the components."""
+
+    start: Array
+
+    @abstractmethod
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        """The rows' cost and the components (K, D), differentiably, reading no real row."""
+
+    def commit(self) -> None:  # noqa: B027
+        """Make the last evaluation the warm start of the next ones."""
+
+
+class PseudoRows(PseudoData):
+    """Pseudo-data that join the real rows in the moments."""
+
+    @abstractmethod
+    def block(self, variables: Array) -> Block: ...
+
+    @abstractmethod
+    def refresh(self, variables: Array) -> Parameters:
+        """Run the plain fit on real and pseudo-rows, and evaluate in its basis from now on."""
+
+    @abstractmethod
+    def reorder(self, order: Array) -> None:
+        """Permute the components that `evaluate` returns."""
+
+
+class PseudoCounts(PseudoData):
+    """Pseudo-data that join an M-step."""
+
+    # What the variables are offsets from, in their own units.
+    origin: Array
+
+
+class Point(NamedTuple):
+    variables: Array
+    components: Array
+    cost: float
+    penalty: float
+    loss: float
+
+
+class Descent:
+    """Minimises ``cost + lam * penalty``. A step that raises the loss is taken back.
+
+    No variable moves further than ``radius`` from its start.
+    """
+
+    def __init__(self, penalty: Callable[[Array], Array], lam: float, radius: float) -> None:
+        self._penalty, self._lam, self._radius = penalty, lam, radius
+        self._rate = _FIRST_RATE
+        self._mean: Array = 0.0
+        self._square: Array = 0.0
+        self._gradient: Array = None
+        self._n_steps = 0
+
+    @property
+    def stalled(self) -> bool:
+        return self._rate < _SMALLEST_RATE
+
+    def begin(self, data: PseudoData, variables: Array) -> None:
+        """Go on from ``variables``, on data that may have changed since the last step."""
+        self._data = data
+        self._rate = max(self._rate, 10 * _SMALLEST_RATE)
+        self._accept(*self._evaluate(variables))
+
+    def restart(self, data: PseudoData, starts: Sequence[Array]) -> None:
+        """Begin at full speed, from the best of ``starts``."""
+        self._data, self._rate = data, max(self._rate, _FIRST_RATE)
+        best = min(starts, key=self._loss)
+        self._accept(*self._evaluate(best))
+
+    def _loss(self, variables: Array) -> float:
+        cost, components = self._data.evaluate(variables)
+        return float(cost + self._lam * self._penalty(components))
+
+    def _proposal(self) -> Array:
+        self._n_steps += 1
+        gradient = self._gradient
+        self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * gradient
+        self._square = _SQUARE_DECAY * self._square + (1 - _SQUARE_DECAY) * gradient**2
+        size = np.sqrt(self._square)
+        # Relative, so that neither the loss's scale nor rounding decides a direction.
+        size += 1e-3 * size.mean() + 1e-300
+        rate = (
+            self._rate * np.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (1 - _MOMENTUM**self._n_steps)
+        )
+        return self.point.variables - rate * self._mean / size
+
+    def step(self) -> None:
+        try:
+            trial, pull_back = self._evaluate(self._proposal())
+        except NotIdentified:  # the step went too far
+            trial = None
+        if trial is not None and trial.loss < self.point.loss:
+            self._accept(trial, pull_back)
+            self._rate = min(1.1 * self._rate, _LARGEST_RATE)
+        else:
+            self._mean = 0.0
+            self._rate /= 2
+
+    def _evaluate(self, variables: Array) -> tuple[Point, Callable[[float], Array]]:
+        seen = []
+        if self._radius < np.inf:
+            start = self._data.start
+            variables = np.clip(variables, start - self._radius, start + self._radius)
+
+        def loss(variables: Array) -> Array:
+            cost, components = self._data.evaluate(variables)
+            penalty = self._penalty(components)
+            seen.extend([getval(components), float(getval(cost)), float(getval(penalty))])
+            # Bounded coefficients keep the squared gradient finite at any lam.
+            return cost / (1 + self._lam) + self._lam / (1 + self._lam) * penalty
+
+        pull_back, _ = make_vjp(loss)(variables)
+        components, cost, penalty = seen
+        return Point(variables, components, cost, penalty, cost + self._lam * penalty), pull_back
+
+    def _accept(self, point: Point, pull_back: Callable[[float], Array]) -> None:
+        self.point, self._gradient = point, None  # freed before the backward pass, the peak
+        self._gradient = pull_back(1.0)
+        self._data.commit()

@@ -1,0 +1,1 @@
+"""A whole fit from nothing but the public protocol."""

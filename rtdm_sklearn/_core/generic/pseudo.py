@@ -1,0 +1,113 @@
+"""Default pseudo-rows: start from rows typical of the plain fit, and pay for moving them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import autograd.numpy as anp
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array
+from ..decomposer import Decomposer
+from ..descent import PseudoRows
+from ..model import MomentModel
+from ..parameters import Parameters
+from ..pseudo_data import follow
+from ..rows import Block, JoinedRows, Rows, add
+from ..spaces import PSEUDO_LENGTH, Scale
+from ..tilting import tilt_rows
+from .sums import BlockSums, Sketch, sketch
+
+# Fixed: enough drawn points that their own sampling error barely moves a fit.
+N_DRAWN = 1024
+
+
+class Moves(NamedTuple):
+    """Rows as a function of free variables, which are zero at the start."""
+
+    shape: tuple[int, int]
+    shares: Array  # (n_rows,) of the pseudo-data's weight
+    # The rows, and the cost of each for one real row that it stands for.
+    apply: Callable[[Array], tuple[Array, Array]]
+
+
+def tilted_components(plain: Parameters, scale: Scale) -> Moves:
+    def apply(variables: Array) -> tuple[Array, Array]:
+        rows, divergences = tilt_rows(plain.components, variables)
+        return PSEUDO_LENGTH * rows, scale.row_size * divergences
+
+    return Moves(plain.components.shape, plain.weights, apply)
+
+
+def shifted_sample(
+    model: MomentModel, plain: Parameters, scale: Scale, random: np.random.RandomState
+) -> Moves:
+    drawn = model.sample(plain, N_DRAWN, random)[0]
+    start = drawn.toarray() if sp.issparse(drawn) else drawn
+    deviation = np.sqrt(plain.weights @ scale.variances)
+
+    def apply(variables: Array) -> tuple[Array, Array]:
+        return start + deviation * variables, anp.sum(variables**2, axis=1) / 2
+
+    return Moves(start.shape, np.full(N_DRAWN, 1 / N_DRAWN), apply)
+
+
+def recover(
+    model: MomentModel, sums: dict[str, Array], basis: Array, start: Array | None = None
+) -> tuple[Parameters, Array]:
+    """The parameters, and the directions that warm-start the next call."""
+    decompose = Decomposer(basis, model.n_components, start)
+    parameters = Parameters(model.recover(sums, basis, decompose), model.component_axes)
+    if decompose._directions is None:
+        raise TypeError(f"{type(model).__name__}.recover must call decompose.")
+    return parameters, decompose._directions
+
+
+class GenericPseudoRows(PseudoRows):
+    def __init__(
+        self,
+        model: MomentModel,
+        sources: Rows,
+        real: Sketch,
+        plain: Parameters,
+        moves: Moves,
+        n_pseudo: float,
+    ) -> None:
+        self._model, self._sources, self._moves = model, sources, moves
+        self._counts = n_pseudo * moves.shares
+        self._weights = self._counts * real.total.weight / real.total.n_samples
+        self._basis, self._real = real.basis, dict(real.values)
+        self.start = np.zeros(moves.shape)
+        found, directions = recover(model, self._real, self._basis)
+        self._directions = self._latest = directions[:, follow(plain.components, found.components)]
+
+    def _own_sums(self, rows: Array) -> dict[str, Array]:
+        return dict(self._model.moments(rows, self._weights, self._basis))
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        rows, costs = self._moves.apply(variables)
+        sums = add(self._real, self._own_sums(rows))
+        parameters, self._latest = recover(self._model, sums, self._basis, self._directions)
+        return anp.dot(self._counts, costs), parameters.components
+
+    def commit(self) -> None:
+        self._directions = self._latest
+
+    def block(self, variables: Array) -> Block:
+        rows = self._moves.apply(variables)[0]
+        return Block(rows, self._weights / self._model.row_weights(rows))
+
+    def refresh(self, variables: Array) -> Parameters:
+        model, block = self._model, self.block(variables)
+        sources = JoinedRows(self._sources, BlockSums(model, block))
+        joint = sketch(model, sources, model.n_components)
+        parameters, self._directions = recover(model, dict(joint.values), joint.basis)
+        self._basis = joint.basis
+        own = self._own_sums(block.values)
+        self._real = {name: total - own[name] for name, total in joint.values.items()}
+        return parameters
+
+    def reorder(self, order: Array) -> None:
+        self._directions = self._directions[:, order]

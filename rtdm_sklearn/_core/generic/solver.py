@@ -1,0 +1,163 @@
+"""Every stage of a fit, written on the public protocol."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from ..arrays import Array, ratio
+from ..model import MomentModel
+from ..parameters import NotIdentified, Parameters
+from ..rows import Block, JoinedRows, LocalRows, Rows
+from ..solver import Data, MomentFit, Notes, Solver
+from ..spaces import Scale
+from ..stream import Stream, Summary, summary_rank
+from .pseudo import N_DRAWN, GenericPseudoRows, recover, shifted_sample, tilted_components
+from .sums import BlockSums, Sketch, Totals, sketch, sum_pieces
+
+# Fixed: a budget for EM from a random start.
+_LIKELIHOOD_ROUNDS = 100
+# Fixed, as for the built-in mixture: a penalty may spend this share of the plain fit's lead over
+# one component, or this many nats an observation.
+_BUDGET = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenericData(Data):
+    sources: Rows  # of `BlockSums`, and a stream's `Sketch`
+    totals: Totals
+    sketch: Sketch | None = None
+
+
+def _log_likelihood(model: MomentModel, parameters: Parameters, block: Block) -> float:
+    return sum_pieces(model, lambda X, w: w @ model.log_likelihood(parameters, X), block)
+
+
+def _statistics(model: MomentModel, posterior: Any, block: Block) -> dict[str, Array]:
+    def of_piece(X: Array, weights: Array) -> dict[str, Array]:
+        return dict(model.sufficient_statistics(X, weights[:, None] * posterior(X)))
+
+    return sum_pieces(model, of_piece, block)
+
+
+def _random_posterior(directions: Array, offsets: Array, X: Array) -> Array:
+    """Depends on each row alone, so that weights equal repeats."""
+    scores = X @ directions - offsets
+    return softmax(ratio(scores, np.abs(scores).mean(axis=1, keepdims=True)), axis=1)
+
+
+class GenericSolver(Solver[GenericData]):
+    def _sources(self, rows: Rows) -> Rows:
+        return rows.map(partial(BlockSums, self.model))
+
+    def _data(self, rows: Rows, sources: Rows) -> GenericData:
+        totals = sources.sum(methodcaller("totals"))
+        if not totals.weight > 0:
+            raise ValueError("X holds no observations: every row with weight is empty.")
+        return GenericData(rows=rows, n_samples=totals.n_samples, sources=sources, totals=totals)
+
+    def prepare(self, rows: Rows) -> GenericData:
+        return self._data(rows, self._sources(rows))
+
+    def _checked(self, data: GenericData, parameters: Parameters) -> Parameters:
+        parameters.check_shapes(len(data.totals.first))
+        return parameters
+
+    def fit_moments(self, data: GenericData) -> MomentFit:
+        found = sketch(self.model, data.sources, self.model.n_components)
+        data = replace(data, sketch=found, spectrum=found.eigenvalues / data.totals.weight)
+        try:
+            parameters = recover(self.model, dict(found.values), found.basis)[0]
+        except NotIdentified as cause:
+            if not self.model._supplies("maximize"):
+                raise ValueError(
+                    f"The moments cannot identify this model: {cause}. To fit it by likelihood "
+                    f"instead, give {type(self.model).__name__} sufficient_statistics and maximize."
+                ) from None
+            return MomentFit(data, None, str(cause))
+        return MomentFit(data, self._checked(data, parameters).sorted())
+
+    def _maximize(self, data: GenericData, posterior: Any) -> Parameters:
+        if not self.model._supplies("maximize"):
+            raise ValueError(
+                f"{type(self.model).__name__} has no EM step, so it cannot be fitted by "
+                "likelihood. Set refine_iter=0, or give it sufficient_statistics and maximize."
+            )
+        statistics = data.rows.sum(partial(_statistics, self.model, posterior))
+        arrays = self.model.maximize(statistics)
+        return self._checked(data, Parameters(arrays, self.model.component_axes))
+
+    def fit_likelihood(self, data: GenericData) -> Parameters:
+        _, size, weight, first = data.totals
+        directions = np.random.RandomState(0).standard_normal((len(first), self.model.n_components))
+        offsets = size / data.n_samples * first / weight @ directions
+        parameters = self._maximize(data, partial(_random_posterior, directions, offsets))
+        for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
+            parameters = self.em_step(data, parameters, None)[0]
+        return parameters.sorted()
+
+    def em_step(
+        self, data: GenericData, parameters: Parameters, state: Any
+    ) -> tuple[Parameters, Any]:
+        return self._maximize(data, partial(self.model.posterior, parameters)), None
+
+    def pseudo_rows(
+        self, data: GenericData, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+    ) -> GenericPseudoRows:
+        assert data.sketch is not None
+        scale = self.scale(data, plain)
+        if self.model.space.nonnegative:
+            moves = tilted_components(plain, scale)
+        else:
+            moves = shifted_sample(self.model, plain, scale, random)
+        return GenericPseudoRows(self.model, data.sources, data.sketch, plain, moves, n_pseudo)
+
+    def scale(self, data: GenericData, parameters: Parameters) -> Scale:
+        n_samples, size, weight, first = data.totals
+        scale = Scale(n_samples, size / n_samples, first / weight)
+        if self.model.space.nonnegative:
+            return scale
+        drawn = self.model.sample(parameters, N_DRAWN, np.random.RandomState(0))[0]
+        drawn = drawn.toarray() if sp.issparse(drawn) else drawn
+        squares = cdist(drawn, parameters.components, "sqeuclidean").min(axis=1)
+        variance = max(squares.mean() / len(first), np.finfo(float).tiny)
+        return scale._replace(variances=np.full(len(parameters.weights), variance))
+
+    def log_likelihood(self, data: GenericData, parameters: Parameters) -> float:
+        return float(data.rows.sum(partial(_log_likelihood, self.model, parameters)))
+
+    def likelihood_loss(
+        self, data: GenericData, plain: Parameters, parameters: Parameters
+    ) -> float:
+        merged = (plain.weights @ plain.components)[None]
+        single = plain.take([0]).replace(components=merged, weights=np.ones(1))
+        before, after, baseline = (
+            self.log_likelihood(data, p) for p in (plain, parameters, single)
+        )
+        overfit = sum(np.size(array) for array in plain.values()) / 2
+        return (before - after) / (_BUDGET * max(before - baseline, data.totals.size) + overfit)
+
+    def summarize(self, data: GenericData) -> Summary | None:
+        return data.sketch and data.sketch.to_summary()
+
+    def _with_summary(self, stream: Stream, rows: Rows) -> Rows:
+        sources = self._sources(rows)
+        if stream.summary is None:
+            return sources
+        return JoinedRows(sources, Sketch.from_summary(stream.summary, self.model))
+
+    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
+        sources = self._with_summary(stream, rows)
+        rank = summary_rank(self.model.n_components, len(sources.sum(methodcaller("totals")).first))
+        return sketch(self.model, sources, rank).to_summary(), rows, ()
+
+    def prepare_stream(self, stream: Stream) -> GenericData:
+        waiting = LocalRows([] if stream.buffer is None else [stream.buffer])
+        return self._data(LocalRows([stream.sample()]), self._with_summary(stream, waiting))

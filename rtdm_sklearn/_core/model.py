@@ -1,0 +1,130 @@
+"""The public protocol: the mathematics that a model supplies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from .arrays import Array
+from .parameters import Axes, Parameters
+from .progress import Track
+from .spaces import Space
+
+if TYPE_CHECKING:
+    from .decomposer import Decomposer
+    from .solver import Solver
+
+
+@dataclass(frozen=True)
+class MomentModel(ABC):
+    """A latent-variable model that can be learned from its moments.
+
+    A model holds settings and no state: every method is a function of its arguments. Below, ``X``
+    is a block of N rows and D columns, K is ``n_components``, and ``params`` maps names to
+    arrays. It must hold "components", of shape (K, D), and "weights", of shape (K,).
+
+    A subclass sets `space` and writes `moments`, `recover`, `log_likelihood` and `sample`. Every
+    other member has a default. :doc:`/own_model` walks through an example.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+
+    Attributes
+    ----------
+    space : Simplex or Real
+        Where the components lie. It sets the unit of ``lam`` and the form of the pseudo-rows.
+    accepts_sparse : bool, default=False
+        Whether ``X`` may be a CSR array. Otherwise sparse rows are made dense, a few at a time.
+    component_axes : mapping from name to tuple of int
+        The axes of a parameter that run over the components, where that is not just the first.
+        A parameter that all components share has ``()``.
+    basis_axes : mapping from name to tuple of int
+        For a model with `second_moment`: the axes of each sum that run over the basis.
+    """
+
+    n_components: int
+
+    space: ClassVar[Space]
+    accepts_sparse: ClassVar[bool] = False
+    component_axes: ClassVar[Axes] = {}
+    basis_axes: ClassVar[Axes] = {}
+
+    @abstractmethod
+    def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
+        """Weighted sums over the rows, by name. The sums of two blocks must add.
+
+        ``basis``, of shape (D, r), is the identity unless the model has `second_moment`. Write
+        this with ``autograd.numpy``: pseudo-rows arrive as a dense, traced ``X``. In a `Simplex`
+        they are very long documents, so a row must count as its weight whatever its length.
+        """
+
+    @abstractmethod
+    def recover(
+        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer
+    ) -> Mapping[str, Array]:
+        """The parameters that give these sums. Write it with ``autograd.numpy``.
+
+        Call ``decompose`` once; see `Decomposer`. This may raise `NotIdentified`.
+        """
+
+    @abstractmethod
+    def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
+        """Each row's log-likelihood, of shape (N,)."""
+
+    @abstractmethod
+    def sample(
+        self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState
+    ) -> tuple[Array, Array]:
+        """Rows drawn from the model, and the latent variable behind each."""
+
+    def check_settings(self) -> None:  # noqa: B027
+        """Raise a ``ValueError`` if a setting is bad. It is called before any work."""
+
+    def row_weights(self, X: Array) -> Array:
+        """How much each row counts in the moments, of shape (N,). By default, 1."""
+        return np.ones(X.shape[0])
+
+    def second_moment(self, X: Array, weights: Array, vectors: Array) -> Array:
+        """The weighted sum of the rows' second moments, times ``vectors`` of shape (D, r).
+
+        If this is supplied, ``basis`` spans only the leading eigenvectors, so no array of D x D
+        numbers is needed. Set ``basis_axes`` with it.
+        """
+        raise NotImplementedError
+
+    def posterior(self, params: Mapping[str, Array], X: Array) -> Array:
+        """What ``transform`` returns, of shape (N, K).
+
+        By default, the probability of each component, if a row comes from just one.
+        """
+        whole = Parameters(params, self.component_axes)
+        singles = (whole.take([k]).replace(weights=np.ones(1)) for k in range(len(whole.weights)))
+        joint = np.column_stack([self.log_likelihood(single, X) for single in singles])
+        return softmax(joint + np.log(whole.weights + np.finfo(float).tiny), axis=1)
+
+    def sufficient_statistics(self, X: Array, responsibilities: Array) -> Mapping[str, Array]:
+        """The sums of an E-step, given `posterior` times the rows' weights, of shape (N, K).
+
+        With `maximize`, this gives ``refine_iter``, and a fit by likelihood where moments fail.
+        """
+        raise NotImplementedError
+
+    def maximize(self, statistics: Mapping[str, Array]) -> Mapping[str, Array]:
+        """The M-step: parameters from the sum of `sufficient_statistics` over all rows."""
+        raise NotImplementedError
+
+    def _supplies(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(MomentModel, method)
+
+    def _solver(self, track: Track) -> Solver[Any]:
+        """The stages of a fit. The package's own models have faster ones."""
+        from .generic.solver import GenericSolver
+
+        return GenericSolver(self, track)

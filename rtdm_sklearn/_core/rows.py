@@ -1,0 +1,95 @@
+"""Data as blocks of rows, reached only through sums.
+
+Every statistic in the package is a sum of a function over blocks, so the same functions serve
+arrays in memory, memory maps, summaries of streams and dask clusters.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from .arrays import Array
+
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    """Validated float64 rows, dense or CSR, and their sample weights."""
+
+    values: Array
+    weights: Array
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, or tuples or dicts of them. None is zero."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict):
+        return {name: add(left.get(name), right.get(name)) for name in left | right}
+    if not isinstance(left, tuple):
+        return left + right
+    parts = [add(a, b) for a, b in zip(left, right, strict=True)]
+    return left._make(parts) if hasattr(left, "_make") else tuple(parts)
+
+
+def _stateless(function: Callable[[Any], T], block: Any, _: None) -> tuple[T, None]:
+    return function(block), None
+
+
+class Rows(ABC):
+    @abstractmethod
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        """The same rows, with each block replaced by ``function(block)``."""
+
+    @abstractmethod
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        """One pass that keeps a state beside each block.
+
+        ``function(block, state)`` gives a term of the sum and the block's next state. Pass None
+        for ``states`` at first, and afterwards what the last call returned.
+        """
+
+    def sum(self, function: Callable[[Any], T]) -> T:
+        """One pass: the sum of ``function(block)``, in a fixed order."""
+        return self.sweep(partial(_stateless, function), None)[0]
+
+
+class LocalRows(Rows):
+    """Blocks in this process. With ``load``, each is made on demand and not kept."""
+
+    def __init__(self, items: Sequence[Any], load: Callable[[Any], Any] | None = None) -> None:
+        self._items, self._load = items, load
+
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        load = self._load
+        if load is None:
+            return LocalRows([function(block) for block in self._items])
+        return LocalRows(self._items, lambda item: function(load(item)))
+
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        total: Any = None
+        next_states = []
+        for item, state in zip(self._items, states or [None] * len(self._items), strict=True):
+            term, state = function(self._load(item) if self._load else item, state)
+            total = add(total, term)
+            next_states.append(state)
+        return total, next_states
+
+
+class JoinedRows(Rows):
+    """Any rows, and one more block."""
+
+    def __init__(self, rows: Rows, block: Any) -> None:
+        self._rows, self._block = rows, block
+
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        return JoinedRows(self._rows.map(function), function(self._block))
+
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        first, last = states or (None, None)
+        total, first = self._rows.sweep(function, first)
+        term, last = function(self._block, last)
+        return add(total, term), (first, last)

@@ -1,0 +1,113 @@
+"""The stages of a fit, which `fit` and `stream` run in order for any model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .arrays import Array
+from .descent import PseudoRows
+from .model import MomentModel
+from .parameters import Parameters
+from .progress import Track
+from .rows import Rows
+from .spaces import Scale
+
+if TYPE_CHECKING:
+    from .stream import Stream, Summary
+
+Notes = tuple[Warning, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """What a fit has learned of the real rows. Each solver adds its own fields."""
+
+    rows: Rows  # as they were given, or a stream's sample of them
+    n_samples: float
+    notes: Notes = ()
+    # The second moment's leading eigenvalues, once `Solver.fit_moments` has found them.
+    spectrum: Array = field(default_factory=lambda: np.empty(0))
+
+
+D = TypeVar("D", bound=Data)
+
+
+class MomentFit(NamedTuple):
+    data: Any  # the `Data`, with whatever the attempt found out
+    parameters: Parameters | None  # heaviest component first
+    cause: str = ""  # why there are no parameters
+
+
+@dataclass(frozen=True)
+class Solver(ABC, Generic[D]):
+    """Stateless: what one stage learns reaches the next through the `Data` that it returns."""
+
+    model: MomentModel
+    track: Track
+
+    @abstractmethod
+    def prepare(self, rows: Rows) -> D: ...
+
+    @abstractmethod
+    def fit_moments(self, data: D) -> MomentFit:
+        """The plain decomposition."""
+
+    @abstractmethod
+    def fit_likelihood(self, data: D) -> Parameters:
+        """A fit that needs no moments."""
+
+    @abstractmethod
+    def pseudo_rows(
+        self, data: D, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+    ) -> PseudoRows: ...
+
+    @abstractmethod
+    def scale(self, data: D, parameters: Parameters) -> Scale: ...
+
+    @abstractmethod
+    def log_likelihood(self, data: D, parameters: Parameters) -> float:
+        """The total over the real rows."""
+
+    @abstractmethod
+    def likelihood_loss(self, data: D, plain: Parameters, parameters: Parameters) -> float:
+        """The real rows' likelihood lost against ``plain``, as a share of what may be spent."""
+
+    @abstractmethod
+    def em_step(self, data: D, parameters: Parameters, state: Any) -> tuple[Parameters, Any]:
+        """One round of EM. ``state`` is None at first, then what the last round returned."""
+
+    @abstractmethod
+    def summarize(self, data: D) -> Summary | None:
+        """The summary that a finished fit leaves, or None if it has no moments."""
+
+    @abstractmethod
+    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
+        """The stream's summary with ``rows`` added, and the rows as they were counted."""
+
+    @abstractmethod
+    def prepare_stream(self, stream: Stream) -> D: ...
+
+    def calibrate(self, data: D, parameters: Parameters) -> Parameters:
+        """Fit on the real rows whatever pseudo-rows would distort. Keeps the components."""
+        return parameters
+
+    def second_start(self, data: D) -> Parameters | None:
+        """Another start for refinement, where the moments' own is apt to be a poor one."""
+        return None
+
+    def line_search(
+        self, data: D, start: Parameters, refined: Parameters, credit: float
+    ) -> Parameters:
+        """The part of a refinement that the rows support, given ``credit`` nats of penalty.
+
+        An exact E-step needs none.
+        """
+        return refined
+
+    def review(self, data: D, parameters: Parameters, by_moments: bool) -> Notes:
+        """Notes on components that the data do not support."""
+        return ()

@@ -1,0 +1,161 @@
+"""Where components lie, and what follows from that alone: units, divergences, pseudo-counts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import autograd.numpy as anp
+import numpy as np
+
+from .arrays import Array, normalize, row_sums
+from .descent import PseudoCounts
+from .parameters import Parameters
+from .tilting import tilt_rows
+
+# Derived: at this many tokens, a pseudo-document's moments are those of its distribution.
+PSEUDO_LENGTH = 1e12
+# Tuned on the benchmark corpora: a distribution has collapsed if its cosine with its plain self
+# falls below the first, and its largest entry grows by more than the second.
+_SAME_DIRECTION = 0.98
+_PEAK_GROWTH = 1.3
+
+
+class Scale(NamedTuple):
+    """How much evidence the real rows hold, and how noisy it is."""
+
+    n_samples: float
+    row_size: float  # the mean of `Space.row_sizes`
+    mean: Array  # (D,) the rows' mean, in the units of a component
+    variances: Array | None = None  # (K,) within each component and column; for `Real`
+
+
+@dataclass(frozen=True)
+class Space(ABC):
+    # The value of `Context.kind`.
+    kind: ClassVar[str]
+    # Whether rows and components are never negative. Such rows are held as CSR.
+    nonnegative: ClassVar[bool]
+
+    @abstractmethod
+    def row_sizes(self, X: Array) -> Array:
+        """The number of observations in each row."""
+
+    @abstractmethod
+    def feature_scales(self, mean: Array) -> Array:
+        """What to multiply the columns by, so that their noise is about equal."""
+
+    @abstractmethod
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        """A natural ``lam`` for a penalty with this gradient; infinite if it cannot act."""
+
+    @abstractmethod
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        """Whether some component no longer resembles its plain self."""
+
+    @abstractmethod
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        """Pseudo-data that join the M-step which gave ``parameters``."""
+
+
+@dataclass(frozen=True)
+class Simplex(Space):
+    """Rows are counts, and each component is a distribution over the columns.
+
+    A pseudo-row is a distribution too. It costs its tokens times its Kullback-Leibler divergence
+    from where it started.
+    """
+
+    kind = "topics"
+    nonnegative = True
+
+    def row_sizes(self, X: Array) -> Array:
+        return row_sums(X)
+
+    def feature_scales(self, mean: Array) -> Array:
+        # One over a count's standard deviation, with a ridge against the rarest columns.
+        return 1 / np.sqrt(mean + 1 / len(mean))
+
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        rows = parameters.components
+        centred = gradient - np.sum(rows * gradient, axis=1, keepdims=True)
+        spreads = np.sqrt(np.sum(rows * centred**2, axis=1))
+        if not spreads.max() > 1e-10 * np.sqrt(np.sum(rows * gradient**2, axis=1)).max():
+            return np.inf
+        spread = np.sqrt(np.mean(spreads[spreads > 1e-10 * spreads.max()] ** 2))
+        return float(scale.row_size * (scale.n_samples + n_pseudo) / (len(rows) * spread))
+
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        # Sharpening a component keeps its direction from the mean; shrinking to a column does not.
+        scales, centre = self.feature_scales(scale.mean), scale.mean * (len(components) > 1)
+        before, after = (plain.components - centre) * scales, (components - centre) * scales
+        lengths = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1)
+        turned = np.sum(before * after, axis=1) < _SAME_DIRECTION * lengths
+        peaked = components.max(axis=1) > _PEAK_GROWTH * plain.components.max(axis=1)
+        return bool((turned & peaked).any())
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedCounts(parameters, scale.n_samples * scale.row_size, n_pseudo * scale.row_size)
+
+
+@dataclass(frozen=True)
+class Real(Space):
+    """Rows are measurements, and each component is a point among them.
+
+    A pseudo-row is a point too. It costs half its squared move, in units of the spread within a
+    component.
+    """
+
+    kind = "mixture"
+    nonnegative = False
+
+    def row_sizes(self, X: Array) -> Array:
+        return np.ones(X.shape[0])
+
+    def feature_scales(self, mean: Array) -> Array:
+        return np.ones(len(mean))
+
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        deviation = np.sqrt(parameters.weights @ scale.variances)
+        pull = deviation * np.linalg.norm(gradient, axis=1).max()
+        return float((scale.n_samples + n_pseudo) / (len(gradient) * pull)) if pull else np.inf
+
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        moves = np.mean((components - plain.components) ** 2, axis=1)
+        return bool((moves > plain.weights @ scale.variances).any())  # out of its own cluster
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedPoints(parameters, scale, n_pseudo)
+
+
+class _AddedCounts(PseudoCounts):
+    """One distribution for each component, added to that component's expected counts."""
+
+    def __init__(self, parameters: Parameters, n_tokens: float, n_pseudo_tokens: float) -> None:
+        self._rows = normalize(parameters.components)
+        self._tokens = n_pseudo_tokens / len(self._rows)
+        self._share = (self._tokens / (self._tokens + n_tokens * parameters.weights))[:, None]
+        self._kept = (1 - self._share) * self._rows
+        self.start = np.zeros_like(self._rows)
+        self.origin = np.log(self._rows)
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        rows, costs = tilt_rows(self._rows, variables)
+        return self._tokens * anp.sum(costs), self._kept + self._share * rows
+
+
+class _AddedPoints(PseudoCounts):
+    """One point for each component, averaged into that component's mean."""
+
+    def __init__(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> None:
+        assert scale.variances is not None
+        self._means, deviations = parameters.components, np.sqrt(scale.variances)
+        self._weight = n_pseudo / len(self._means)
+        share = self._weight / (self._weight + scale.n_samples * parameters.weights)
+        self._slope = (share * deviations)[:, None]
+        self.start = np.zeros_like(self._means)
+        self.origin = self._means / deviations[:, None]
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        return self._weight / 2 * anp.sum(variables**2), self._means + self._slope * variables

@@ -1,0 +1,410 @@
+"""What all estimators share: arguments, fitting, streaming and fitted state."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ._core.arrays import Array
+from ._core.fit import Result, Settings, fit
+from ._core.generic.sums import map_rows
+from ._core.model import MomentModel
+from ._core.parameters import Parameters
+from ._core.penalty import check_before_fit
+from ._core.progress import progress_bar, untracked
+from ._core.rows import Block
+from ._core.solver import Notes, Solver
+from ._core.spaces import Space
+from ._core.stream import Stream, absorb, resume, sample_size
+from ._input import arguments as check
+from ._input.blocks import Form, Source, make_block
+from ._input.reading import is_dask, read
+from .exceptions import DataWarning
+
+Self = TypeVar("Self", bound="MomentEstimator")
+# Fixed: how many more eigenvalues than components `spectrum_` shows.
+_EXTRA_EIGENVALUES = 5
+
+
+def _total_weight(block: Block) -> float:
+    return float(block.weights.sum())
+
+
+def _totals(space: Space, block: Block) -> tuple[float, float, int]:
+    """The weight, the weighted size, and the number of the rows that have weight."""
+    size = float(block.weights @ space.row_sizes(block.values))
+    return _total_weight(block), size, int(np.count_nonzero(block.weights))
+
+
+def _weight_notes(weight: float, n_rows: int) -> Notes:
+    message = (
+        f"sample_weight sums to {weight:.3g} over {n_rows} rows. A weight counts copies of a row, "
+        "so this is fitted as a tiny sample, and smoothed. Rescale the weights to average 1."
+    )
+    return (DataWarning(message),) if weight < min(n_rows / 10, 2) else ()
+
+
+def _weighted_mean_terms(function: Callable[[Block], Array], block: Block) -> tuple[float, float]:
+    return float(block.weights @ function(block)), _total_weight(block)
+
+
+def _check_total_weight(total: float | None) -> None:
+    if not total:
+        raise ValueError(
+            "X has no rows, or every sample_weight is zero. At least one row needs a positive "
+            "weight."
+        )
+
+
+def _warn(notes: Notes) -> None:
+    """One warning for each class."""
+    for category in dict.fromkeys(map(type, notes)):
+        messages = dict.fromkeys(str(note) for note in notes if type(note) is category)
+        warnings.warn(" ".join(messages), category, stacklevel=4)
+
+
+class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """A scikit-learn estimator for any `MomentModel`. A subclass writes `make_model`.
+
+    The arguments and the fitted attributes are those that `~rtdm_sklearn.RegularizedTensorLDA`
+    and `~rtdm_sklearn.RegularizedTensorGMM` share. Each of the model's parameters also becomes
+    an attribute, with a trailing underscore. To add an argument, write an ``__init__`` that lists
+    it beside these, and passes these on.
+    """
+
+    components_: Array
+    weights_: Array
+    unregularized_components_: Array
+    _plain: dict[str, Array]
+    _penalties: tuple[float, float] | None
+    _component_names: list[str]
+    _stream: Stream
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        regularizer: Any = None,
+        n_pseudo: int | float | str = "auto",
+        lam: float | str = "auto",
+        strength: float = 1.0,
+        feature_names: Any = None,
+        max_iter: int = 300,
+        tol: float = 1e-2,
+        refine_iter: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.regularizer = regularizer
+        self.n_pseudo = n_pseudo
+        self.lam = lam
+        self.strength = strength
+        self.feature_names = feature_names
+        self.max_iter = max_iter
+        self.tol = tol
+        self.refine_iter = refine_iter
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def make_model(self) -> MomentModel:
+        """The model that this estimator's arguments describe. It checks and computes nothing."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = self._form.nonnegative
+        return tags
+
+    @property
+    def _form(self) -> Form:
+        return Form(type(self).__name__, self.make_model().space.nonnegative)
+
+    def fit(self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. A call that fails leaves the earlier fit as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Training rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 2 acts like two copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        draft = copy.copy(self)
+        settings, solver, source = draft._prepare(X, sample_weight, reset=True)
+        weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
+        _check_total_weight(weight)
+        result = fit(solver, solver.prepare(source.rows), settings)
+        stream = Stream(solver.summarize(result.data), n_samples=weight, size=size)
+        return self._adopt(draft, result, stream, _weight_notes(weight, n_rows))
+
+    def partial_fit(
+        self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add a chunk of rows and refit, in memory that does not grow with the rows seen.
+
+        Chunks may be tiny, sorted by class, or empty of rows or tokens (which changes nothing).
+        Components keep their order. The model keeps a bounded sample of the rows, so a saved one
+        holds data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The next rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 2 acts like two copies of the row.
+
+        Returns
+        -------
+        self : object
+            The updated estimator.
+        """
+        if is_dask(X):
+            raise TypeError("partial_fit takes chunks in memory. Pass a dask array to fit instead.")
+        draft, first = copy.copy(self), not hasattr(self, "components_")
+        settings, solver, source = draft._prepare(X, sample_weight, reset=first, min_rows=0)
+        weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
+        if not size:
+            return self
+        stream = Stream() if first else self._resumed(solver)
+        stream, notes = absorb(solver, stream, source.rows, n_rows)
+        stream = stream._replace(n_samples=stream.n_samples + weight, size=stream.size + size)
+        previous = None if first else self.unregularized_components_
+        result = fit(solver, solver.prepare_stream(stream), settings, previous, stream.warm_start)
+        return self._adopt(draft, result, stream._replace(warm_start=result.variables), notes)
+
+    def _resumed(self, solver: Solver) -> Stream:
+        if self.n_components != len(self.components_):
+            raise ValueError(
+                f"n_components changed from {len(self.components_)} to {self.n_components} between "
+                "calls to partial_fit. Set it back, or start again with fit or a clone."
+            )
+        stream = self._stream
+        if stream.buffer is not None or stream.reservoir.block is not None:
+            return stream
+        size = sample_size(self.n_components)
+        drawn = solver.model.sample(self._parameters(), size, np.random.RandomState(0))[0]
+        return resume(solver, stream, make_block(drawn, stream.n_samples / size, self._form))
+
+    def _prepare(
+        self, X: Any, sample_weight: Any, reset: bool, min_rows: int = 1
+    ) -> tuple[Settings, Solver, Source]:
+        n_components = check.check_count(self.n_components, "n_components", 1)
+        if self.regularizer is not None:
+            check.check_regularizer(self.regularizer)
+        if not isinstance(self.verbose, bool):
+            check.check_count(self.verbose, "verbose", 0)
+        track = progress_bar if self.verbose else untracked
+        settings = partial(
+            Settings,
+            regularizer=self.regularizer,
+            n_pseudo=check.check_n_pseudo(self.n_pseudo),
+            lam=check.check_auto_or_real(self.lam, "lam"),
+            strength=check.check_real(self.strength, "strength"),
+            max_iter=check.check_count(self.max_iter, "max_iter", 1),
+            tol=check.check_real(self.tol, "tol"),
+            refine_iter=check.check_count(self.refine_iter, "refine_iter", 0),
+            random=check_random_state(self.random_state),
+            track=track,
+        )
+        model = self.make_model()
+        model.check_settings()
+        if len(getattr(X, "shape", ())) == 2 and X.shape[1] > 0:
+            check.check_size(n_components, X.shape[1])  # before the data are copied
+        source = read(self, X, sample_weight, form=self._form, reset=reset, min_rows=min_rows)
+        check.check_size(n_components, self.n_features_in_)
+        self._feature_names = self._resolve_names()
+        shape = n_components, self.n_features_in_
+        check_before_fit(self.regularizer, shape, self._feature_names, model.space)
+        return settings(feature_names=self._feature_names), model._solver(track), source
+
+    def _resolve_names(self) -> Array | None:
+        columns = getattr(self, "feature_names_in_", None)
+        if self.feature_names is None:
+            return columns
+        names = check.check_names(self.feature_names, self.n_features_in_)
+        if columns is not None and not np.array_equal(names, columns):
+            raise ValueError(
+                "feature_names differs from the columns of X. Leave feature_names unset, or "
+                "rename the columns."
+            )
+        return names
+
+    def _adopt(self: Self, draft: Self, result: Result, stream: Stream, notes: Notes) -> Self:
+        """Fill the draft in, warn, and only then, in one step, take over its state."""
+        parameters, pseudo = result.parameters, result.pseudo
+        draft._set_parameters(parameters)
+        draft.spectrum_ = result.data.spectrum[
+            : len(parameters.weights) + _EXTRA_EIGENVALUES
+        ].copy()
+        draft.unregularized_components_ = np.array(result.plain.components, order="C")
+        draft.pseudo_data_ = pseudo.values if pseudo else np.empty((0, draft.n_features_in_))
+        draft.pseudo_weights_ = pseudo.weights if pseudo else np.empty(0)
+        draft.fit_method_ = result.method
+        draft.lam_, draft.n_pseudo_ = result.lam, result.n_pseudo
+        draft.history_ = result.history
+        draft.n_iter_ = max(len(result.history["loss"]), 1)
+        draft.converged_ = bool(result.converged)
+        draft._plain, draft._penalties = dict(result.plain), result.penalties
+        draft._component_names = [str(name) for name in result.component_names or ()]
+        draft._stream = stream
+        if not all(np.isfinite(values).all() for values in parameters.values()):
+            raise FloatingPointError(
+                "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
+            )
+        notes += result.notes
+        if not result.converged:
+            message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
+            notes += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
+        _warn(notes)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _set_parameters(self, parameters: Mapping[str, Array]) -> None:
+        for name, values in parameters.items():
+            setattr(self, f"{name}_", np.array(values, order="C"))
+
+    def _parameters(self) -> Parameters:
+        arrays = {name: getattr(self, f"{name}_") for name in self._plain}
+        return Parameters(arrays, self.make_model().component_axes)
+
+    def _read(self, X: Any, sample_weight: Any = None) -> Source:
+        check_is_fitted(self)
+        return read(self, X, sample_weight, form=self._form, reset=False)
+
+    def _by_rows(self, method: str) -> Callable[[Block], Array]:
+        """One of the model's methods, at the fitted parameters, as a function of a block."""
+        model = self.make_model()
+        return partial(map_rows, model, partial(getattr(model, method), self._parameters()))
+
+    def transform(self, X: Any) -> Any:
+        """Each component's share of each row.
+
+        For topics, these are a document's expected topic shares; an empty one gets the prior's
+        mean. For a mixture, they are the clusters' responsibilities.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples, n_components)
+            Rows that sum to 1.
+        """
+        return self._transform(X)
+
+    def _transform(self, X: Any) -> Any:
+        """`transform`, unaffected by ``set_output``."""
+        return self._read(X).apply(self._by_rows("posterior"), self.weights_.shape, float)
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
+        """Draw rows from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows.
+        latent : ndarray
+            The latent variable behind each: for a mixture, its cluster.
+        """
+        return self._sample(self.make_model(), n_samples)
+
+    def _sample(self, model: MomentModel, n_samples: int) -> tuple[Any, Array]:
+        check_is_fitted(self)
+        check.check_count(n_samples, "n_samples", 1)
+        return model.sample(self._parameters(), n_samples, check_random_state(self.random_state))
+
+    def score_samples(self, X: Any) -> Any:
+        """Log-likelihood of each row.
+
+        For topics, this is the log-probability of the row's tokens, each predicted from earlier
+        ones alone. It depends on no other row and on no random number.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            In nats.
+        """
+        return self._read(X).apply(self._by_rows("log_likelihood"), (), float)
+
+    def _weighted_total(self, source: Source) -> tuple[float, float]:
+        terms = source.rows.sum(partial(_weighted_mean_terms, self._by_rows("log_likelihood")))
+        _check_total_weight(terms and terms[1])
+        return terms
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Mean of `score_samples`. Higher is better.
+
+        Scores compare any two models that see the same features. They do not compare
+        vocabularies or scalers: dropping words or shrinking the scale always raises them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Held-out rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights of the mean.
+
+        Returns
+        -------
+        float
+            Nats per row.
+        """
+        total, weight = self._weighted_total(self._read(X, sample_weight))
+        return total / weight
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The components' names: those that the regularizer gives, then numbered ones.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str of shape (n_components,)
+            One name for each column of `transform`.
+        """
+        names = super().get_feature_names_out(input_features)
+        names[: len(self._component_names)] = self._component_names
+        return names

@@ -1,0 +1,89 @@
+"""Given a mixture: responsibilities, likelihood, and the two halves of an EM round."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array, normalize, ratio
+from ..._core.parameters import Parameters
+from ..._core.rows import Block
+from .points import Points
+
+
+def mixture_parameters(means: Array, weights: Array, variances: Array) -> Parameters:
+    return Parameters({"components": means, "weights": weights, "covariances": variances})
+
+
+def count_parameters(n_components: int, n_features: int) -> int:
+    return n_components * (n_features + 2) - 1
+
+
+def squared_distances(centred_means: Array, points: Points) -> Array:
+    """(K, N): components first, like `Points.project`."""
+    distances = points.project(-2 * centred_means.T)
+    distances += points.norms
+    distances += np.sum(centred_means**2, axis=1)[:, None]
+    return distances
+
+
+def _posterior(centred: Parameters, distances: Array) -> tuple[Array, Array]:
+    means, weights, variances = centred.components, centred.weights, centred["covariances"]
+    joint = distances * (-0.5 / variances)[:, None]
+    joint += (np.log(weights) - means.shape[1] / 2 * np.log(2 * np.pi * variances))[:, None]
+    top = joint.max(axis=0)
+    joint -= top
+    # Subnormal numbers slow both exp and the products that follow.
+    np.exp(np.maximum(joint, -200, out=joint), out=joint)
+    total = joint.sum(axis=0)
+    joint /= total
+    return joint, top + np.log(total)
+
+
+def posterior(parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
+    """Responsibilities, (N, K), and each row's log-density."""
+    centre = parameters["weights"] @ parameters["components"]
+    centred = Parameters(parameters).replace(components=parameters["components"] - centre)
+    variance = len(centre) * parameters["covariances"].min()
+    points = Points(centre, variance, Block(X, np.ones(X.shape[0])))
+    distances = np.maximum(squared_distances(centred.components, points), 0)
+    responsibilities, densities = _posterior(centred, distances)
+    return np.ascontiguousarray(responsibilities.T), densities
+
+
+class Statistics(NamedTuple):
+    log_likelihood: float
+    counts: Array  # (K,)
+    squares: Array  # (K,) squared distances from the current means
+    sums: Array | None  # (K, D)
+
+
+def expect(centred: Parameters, with_sums: bool, points: Points) -> Statistics:
+    distances = squared_distances(centred.components, points)
+    responsibilities, densities = _posterior(centred, distances)
+    responsibilities *= points.weights
+    return Statistics(
+        float(points.weights @ densities),
+        responsibilities.sum(axis=1),
+        np.einsum("kn,kn->k", responsibilities, distances),
+        points.pull(responsibilities) if with_sums else None,
+    )
+
+
+def maximize(centred: Parameters, statistics: Statistics, floor: float) -> Parameters:
+    """New weights and variances, and new means if the statistics hold sums."""
+    _, counts, squares, sums = statistics
+    means, freedom = centred.components, counts
+    if sums is not None:
+        shift = ratio(sums - counts[:, None] * means, counts[:, None] * (counts[:, None] > 1e-8))
+        means, squares = means + shift, squares - counts * np.sum(shift**2, axis=1)
+        freedom = np.maximum(counts - 1, counts / 3)  # each new mean has used up a row
+    squares = np.maximum(squares, 0) / means.shape[1]
+    # A component with hardly any rows borrows the pooled variance, so it cannot collapse.
+    borrowed = 2 / np.maximum(counts, 1)
+    variances = (squares + borrowed * squares.sum() / freedom.sum()) / (freedom + borrowed)
+    return mixture_parameters(
+        means, normalize(counts + 1e-9 * counts.sum()), np.maximum(variances, floor)
+    )

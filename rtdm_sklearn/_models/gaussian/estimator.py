@@ -1,0 +1,190 @@
+"""The Gaussian mixture's estimator."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from ..._core.arrays import Array
+from ..._core.parameters import Parameters
+from ..._core.rows import Block
+from ..._estimator import MomentEstimator
+from .density import count_parameters, posterior
+from .model import MixtureModel
+
+
+def _labels(parameters: Parameters, block: Block) -> Array:
+    return posterior(parameters, block.values)[0].argmax(axis=1)
+
+
+class RegularizedTensorGMM(MomentEstimator):
+    """A spherical Gaussian mixture by tensor decomposition, regularized through pseudo-data.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of clusters, at most 500.
+    regularizer : callable, optional
+        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
+        ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
+    n_pseudo : int, float or "auto", default="auto"
+        How many real rows the pseudo-data weigh. An int is a count, whose influence fades as data
+        grow. A float from 0 to 1 is a share of the training rows, and never fades. "auto" is a
+        quarter of the rows, at most 250. Zero gives the plain fit.
+    lam : float or "auto", default="auto"
+        The penalty's weight: the paper's lambda. "auto" takes a scale from the penalty's gradient
+        and backs off if that would wreck the fit. The "auto" rules may improve between releases.
+    strength : float, default=1.0
+        Multiplies ``lam``. With ``lam="auto"``, (0.1, 1, 10) is a grid that suits any data.
+    feature_names : array-like of str, optional
+        Names of the columns, for regularizers that use names. A data frame brings its own.
+    max_iter : int, default=300
+        The most steps of the pseudo-data loop.
+    tol : float, default=1e-2
+        The loop stops when ten steps gain less than this share of all that it has gained.
+    refine_iter : int, default=0
+        Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method;
+        on real data, whose clusters are seldom spheres, use about 40.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
+    verbose : int, default=0
+        If positive, show a progress bar for each long phase.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Means. Those that the regularizer names come first, in its order, and the rest by their
+        weight in the plain fit.
+    means_ : ndarray of shape (n_components, n_features)
+        The same array as ``components_``.
+    weights_ : ndarray of shape (n_components,)
+        Mixing weights, fitted on the real rows alone.
+    covariances_ : ndarray of shape (n_components,)
+        Each cluster's variance, fitted on the real rows alone.
+    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
+        The pseudo-points. Unless refined, ``components_`` is the plain fit of the real rows and
+        these, weighted by ones and ``pseudo_weights_``.
+    pseudo_weights_ : ndarray of shape (n_pseudo_rows,)
+        Their weights, which sum to ``n_pseudo_``.
+    unregularized_components_ : ndarray of shape (n_components, n_features)
+        The plain fit, unrefined, in the same row order.
+    spectrum_ : ndarray
+        The leading eigenvalues of the covariance, a few more than the fit uses. Empty if the
+        moments were not formed.
+    fit_method_ : {"moments", "likelihood"}
+        "likelihood" if the moments could not identify the model; a warning gives the cause.
+    lam_ : float
+        The penalty's weight as used, ``strength`` included; 0 for a plain fit.
+    n_pseudo_ : float
+        The number of rows that the pseudo-data stood for; 0 for a plain fit.
+    history_ : dict of ndarray
+        For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
+        by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
+        refreshed step of least loss, or the start. Empty arrays for a plain fit.
+    n_iter_ : int
+        Steps of the loop; 1 for a plain fit.
+    converged_ : bool
+        Whether the loop stopped before ``max_iter``.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        The columns' names, if `fit` was given a data frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rtdm_sklearn import RegularizedTensorGMM
+    >>> from rtdm_sklearn.regularizers import Transfer
+    >>> means = 6 * np.eye(3, 5)
+    >>> random = np.random.default_rng(0)
+    >>> X = means[random.integers(3, size=90)] + random.normal(size=(90, 5))
+    >>> known = Transfer(means[[2]])  # one known mean: it becomes component 0
+    >>> model = RegularizedTensorGMM(3, regularizer=known, random_state=0).fit(X)
+    >>> model.predict(means[[2]]).tolist()
+    [0]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        regularizer: Any = None,
+        n_pseudo: int | float | str = "auto",
+        lam: float | str = "auto",
+        strength: float = 1.0,
+        feature_names: Any = None,
+        max_iter: int = 300,
+        tol: float = 1e-2,
+        refine_iter: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_components,
+            regularizer=regularizer,
+            n_pseudo=n_pseudo,
+            lam=lam,
+            strength=strength,
+            feature_names=feature_names,
+            max_iter=max_iter,
+            tol=tol,
+            refine_iter=refine_iter,
+            random_state=random_state,
+            verbose=verbose,
+        )
+
+    def make_model(self) -> MixtureModel:
+        return MixtureModel(self.n_components)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
+    @property
+    def means_(self) -> Array:
+        return self.components_
+
+    def predict_proba(self, X: Any) -> Any:
+        """The same as `transform`, but for dense rows only, and unaffected by ``set_output``."""
+        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
+        if sp.issparse(X):
+            raise TypeError(
+                "predict_proba does not take a sparse matrix. Call transform, which does, and "
+                "gives the same numbers."
+            )
+        return self._transform(X)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable cluster of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            Indices into ``means_``.
+        """
+        return self._read(X).apply(partial(_labels, self._parameters()), (), np.intp)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on ``X``. Lower is better."""
+        total, n_rows = self._weighted_total(self._read(X))
+        return float(count_parameters(*self.components_.shape) * np.log(n_rows) - 2 * total)
+
+    def aic(self, X: Any) -> float:
+        """Akaike's information criterion on ``X``. Lower is better."""
+        total, _ = self._weighted_total(self._read(X))
+        return 2 * count_parameters(*self.components_.shape) - 2 * total

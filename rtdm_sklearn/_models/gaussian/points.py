@@ -1,0 +1,83 @@
+"""Blocks of points around a fixed centre."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._core import tensor
+from ..._core.arrays import Array, row_sums, with_values
+from ..._core.rows import Block
+
+# Derived: past this ratio of squared offset to variance, centring after a product loses 2 digits.
+_FAR_FROM_ZERO = 1e2
+
+
+class Sketch(NamedTuple):
+    """Weighted sums of centred points ``x`` and their coordinates ``y = x B``. They add."""
+
+    count: Array
+    first: Array  # (D,) x
+    square: Array  # |x|^2
+    second: Array  # (D, r) x y'
+    third: Array  # (r, r, r) y y y
+    radial: Array  # (r,) y |x|^2
+
+
+def squared_norms(values: Array) -> Array:
+    if sp.issparse(values):
+        return row_sums(with_values(values, values.data**2))
+    return np.einsum("ij,ij->i", values, values)
+
+
+class Points:
+    """The rows of a block minus ``centre``, which is only subtracted if precision demands it."""
+
+    def __init__(self, centre: Array, variance: float, block: Block) -> None:
+        values, self.weights = block
+        if centre @ centre > _FAR_FROM_ZERO * variance:
+            values = (values.toarray() if sp.issparse(values) else values) - centre
+            centre = np.zeros_like(centre)
+        self._values, self._offset = values, centre
+        self.norms = np.maximum(squared_norms(values) - 2 * (values @ centre) + centre @ centre, 0)
+
+    def project(self, matrix: Array) -> Array:
+        """``(x M)'``: transposed, since sums across a few long rows are the fast ones."""
+        product = np.ascontiguousarray(matrix.T @ self._values.T)
+        product -= (self._offset @ matrix)[:, None]
+        return product
+
+    def within(self, basis: Array) -> Points:
+        """The points' coordinates in ``basis``."""
+        return Points(np.zeros(basis.shape[1]), 0.0, Block(self.project(basis).T, self.weights))
+
+    def pull(self, coefficients: Array) -> Array:
+        """The combinations of the points that the rows of ``coefficients`` give."""
+        return coefficients @ self._values - np.outer(coefficients.sum(axis=1), self._offset)
+
+    def totals(self) -> tuple[Array, Array, Array]:
+        return self.weights.sum(), self.pull(self.weights[None])[0], self.weights @ self.norms
+
+    def second(self, basis: Array) -> Array:
+        return self.pull(self.project(basis) * self.weights).T
+
+    def scatter(self) -> Array:
+        """``second`` of the identity, by a symmetric product at half the cost."""
+        values, weights, offset = self._values, self.weights, self._offset
+        first = weights @ values
+        values = values.toarray() if sp.issparse(values) else values
+        if (weights != 1).any():
+            values = values * np.sqrt(weights)[:, None]
+        cross = np.outer(first - weights.sum() / 2 * offset, offset)
+        return values.T @ values - cross - cross.T
+
+    def sketch(self, basis: Array) -> Sketch:
+        projected = self.project(basis)
+        weighted = projected * self.weights
+        third = tensor.cube_sum(projected.T, self.weights)
+        return Sketch(*self.totals(), self.pull(weighted).T, third, weighted @ self.norms)
+
+    def radial(self) -> Array:
+        return self.pull((self.weights * self.norms)[None])[0]

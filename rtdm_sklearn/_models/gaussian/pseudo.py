@@ -1,0 +1,88 @@
+"""Pseudo-points for the moments.
+
+Each point belongs to one component of the plain fit and costs its negative log-density under
+that component. Under the whole mixture's density, the points of overlapping components would
+drift to the common mode, and shrink the means even with no penalty.
+"""
+
+from __future__ import annotations
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.tracer import getval
+
+from ..._core.arrays import Array
+from ..._core.descent import PseudoRows
+from ..._core.parameters import Parameters
+from ..._core.pseudo_data import follow
+from ..._core.rows import Block, JoinedRows, add
+from .data import Sample
+from .density import mixture_parameters
+from .moments import decompose_sketch, find_subspace, signal_to_noise, sketch_points
+from .points import Points, Sketch
+
+# Tuned on the paper's tasks: this many points, or so many for each component if that is more, did
+# what 300 did.
+_USUAL_ROWS = 32
+_ROWS_EACH = 4
+
+
+class PseudoPoints(PseudoRows):
+    """Points near the plain means. The variables are offsets in standard deviations."""
+
+    def __init__(
+        self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+    ) -> None:
+        subspace, centre = data.subspace, data.centre
+        assert subspace is not None
+        self._points, self._centre, self._radius = data.moments, centre, data.screening.radius
+        n_components, n_features = plain.components.shape
+        n_pairs = int(
+            min(n_pseudo, max(_USUAL_ROWS, _ROWS_EACH * n_components)) // (2 * n_components)
+        )
+        # Opposite pairs leave each mean where it was.
+        noise = random.standard_normal((n_pairs * n_components, n_features))
+        self.start = np.vstack([noise, -noise]) if n_pairs else np.zeros_like(plain.components)
+        copies = len(self.start) // n_components
+        self._means = np.tile(plain.components - centre, (copies, 1))
+        self._deviation = np.sqrt(plain.weights @ plain["covariances"])
+        self._weights = np.tile(n_pseudo / copies * plain.weights, copies)
+        self._basis, self._real = subspace.basis, subspace.sketch
+        means, _, _, rotation = decompose_sketch(subspace.sketch, subspace.basis)
+        self._rotation = self._latest = rotation[:, follow(plain.components - centre, means)]
+
+    def _centred(self, variables: Array) -> Array:
+        points = self._means + self._deviation * variables
+        # A point is held within reach of the real rows: a far one would own a component.
+        squares = anp.sum(points * points, axis=1, keepdims=True)
+        return points * (self._radius / anp.sqrt(anp.maximum(squares, self._radius**2)))
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        sketch = add(
+            self._real, sketch_points(self._centred(variables), self._weights, self._basis)
+        )
+        means, _, _, rotation = decompose_sketch(sketch, self._basis, self._rotation)
+        self._latest = getval(rotation)
+        return anp.dot(self._weights, anp.sum(variables**2, axis=1)) / 2, means + self._centre
+
+    def commit(self) -> None:
+        self._rotation = self._latest
+
+    def block(self, variables: Array) -> Block:
+        return Block(self._centred(variables) + self._centre, self._weights)
+
+    def refresh(self, variables: Array) -> Parameters:
+        centred = self._centred(variables)
+        pseudo = Points(np.zeros_like(self._centre), 1.0, Block(centred, self._weights))
+        subspace = find_subspace(JoinedRows(self._points, pseudo), self._basis.shape[1])
+        signal_to_noise(subspace)
+        own = sketch_points(centred, self._weights, subspace.basis)
+        self._basis = subspace.basis
+        self._real = Sketch(*(a - b for a, b in zip(subspace.sketch, own, strict=True)))
+        means, weights, _, self._rotation = decompose_sketch(subspace.sketch, subspace.basis)
+        return mixture_parameters(
+            means + self._centre, weights, np.full(len(means), self._deviation**2)
+        )
+
+    def reorder(self, order: Array) -> None:
+        self._rotation = self._rotation[:, order]

@@ -1,0 +1,223 @@
+"""The stages of a Gaussian mixture's fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..._core.arrays import Array, normalize
+from ..._core.parameters import NotIdentified, Parameters
+from ..._core.rows import JoinedRows, LocalRows, Rows
+from ..._core.solver import MomentFit, Notes, Solver
+from ..._core.spaces import Scale
+from ..._core.stream import Stream, Summary, summary_rank
+from ...exceptions import IdentifiabilityWarning
+from .data import Sample
+from .density import Statistics, count_parameters, expect, maximize, mixture_parameters
+from .moments import find_subspace, signal_to_noise
+from .points import Points
+from .pseudo import PseudoPoints
+from .screening import Screening, screen
+from .splitting import split_and_merge
+from .summary import CentralMoments
+
+if TYPE_CHECKING:
+    from .model import MixtureModel
+
+# Fixed: the most rounds that fit variances and weights alone, and the change that ends them.
+_CALIBRATION_ROUNDS = 10
+_CALIBRATED = 0.02
+# Fixed: EM without moments ends after this many rounds, or at this gain in nats a row.
+_LIKELIHOOD_ROUNDS = 100
+_SETTLED = 1e-4
+# Tuned on planted data and the paper's figure 1, in units of the largest eigenvalue that noise
+# alone would give. Under a weak signal, EM's fit wins by this many nats for each parameter.
+_WEAK_SIGNAL = 2.0
+_CLEAR_SIGNAL = 3.0
+_DECISIVE_GAIN = 0.25
+# Tuned on pendigits and mnist5k: rows per component below which third moments are noisy, and
+# features per component from which a start within the basis costs only a few rounds of EM.
+_FEW_ROWS = 100.5
+_MANY_FEATURES = 10
+# Tuned on planted data: a penalty may spend this share of the plain fit's lead over one cluster,
+# or this many nats a row.
+_BUDGET = 0.25
+
+
+def _sample(screening: Screening, moments: Rows | None = None) -> Sample:
+    count, _, square = screening.points.sum(methodcaller("totals"))
+    return Sample(
+        rows=screening.rows,
+        n_samples=screening.n_rows,
+        notes=screening.notes,
+        screening=screening,
+        moments=moments or screening.points,
+        count=count,
+        variance=square / count / len(screening.centre),
+    )
+
+
+def _centred(data: Sample, parameters: Parameters) -> Parameters:
+    return parameters.replace(components=parameters.components - data.centre)
+
+
+def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> Statistics:
+    return data.points.sum(partial(expect, _centred(data, parameters), with_sums))
+
+
+def _maximize(data: Sample, parameters: Parameters, statistics: Statistics) -> Parameters:
+    result = maximize(_centred(data, parameters), statistics, data.floor)
+    if statistics.sums is None:
+        return result.replace(components=parameters.components)
+    return result.replace(components=result.components + data.centre)
+
+
+def _from_cells(data: Sample, means: Array, counts: Array, squares: float) -> Parameters:
+    variances = np.full(len(means), max(squares / data.count / means.shape[1], data.floor))
+    return mixture_parameters(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
+
+
+@dataclass(frozen=True)
+class MixtureSolver(Solver[Sample]):
+    model: MixtureModel
+
+    def prepare(self, rows: Rows) -> Sample:
+        return _sample(screen(rows))
+
+    def fit_moments(self, data: Sample) -> MomentFit:
+        size, n_features = self.model.n_components, len(data.centre)
+        if size > n_features:
+            cause = (
+                f"n_components={size} exceeds n_features={n_features} (moments need a feature "
+                "for each component)"
+            )
+            return MomentFit(data, None, cause)
+        subspace = find_subspace(data.moments, size - 1, self.track)
+        data = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
+        try:
+            signal = signal_to_noise(subspace)
+        except NotIdentified as failure:
+            return MomentFit(data, None, str(failure))
+        means, weights, noise = self.model.recover(
+            subspace.sketch._asdict(), subspace.basis
+        ).values()
+        variances = np.maximum(noise, max(1e-3 * data.variance, data.floor))
+        found = self.calibrate(data, mixture_parameters(means + data.centre, weights, variances))
+        data = replace(data, has_clear_signal=size == 1 or signal[0] > _CLEAR_SIGNAL)
+        # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
+        if size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL:
+            rival = self.fit_likelihood(data)
+            data = replace(data, by_likelihood=rival)
+            gain = self.log_likelihood(data, rival) - self.log_likelihood(data, found)
+            if gain > _DECISIVE_GAIN * count_parameters(size, n_features):
+                cause = (
+                    f"only {np.sum(signal >= _WEAK_SIGNAL)} directions stand out from the noise, "
+                    f"where n_components={size} needs {size - 1} (the means lie in a line or "
+                    "plane, or there are too many components or too few rows)"
+                )
+                return MomentFit(data, None, cause)
+        return MomentFit(data, found.sorted())
+
+    def fit_likelihood(self, data: Sample) -> Parameters:
+        if data.by_likelihood is not None:
+            return data.by_likelihood
+        cells = split_and_merge(data.points, len(data.centre), self.model.n_components)
+        parameters, previous = _from_cells(data, *cells), -np.inf
+        for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
+            statistics = _expect(data, parameters, with_sums=True)
+            parameters = _maximize(data, parameters, statistics)
+            if statistics.log_likelihood - previous < _SETTLED * data.count:
+                break
+            previous = statistics.log_likelihood
+        return parameters.sorted()
+
+    def pseudo_rows(
+        self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+    ) -> PseudoPoints:
+        return PseudoPoints(data, plain, n_pseudo, random)
+
+    def calibrate(self, data: Sample, parameters: Parameters) -> Parameters:
+        for _ in range(_CALIBRATION_ROUNDS):
+            before, parameters = parameters, _maximize(data, parameters, _expect(data, parameters))
+            ratios = parameters["covariances"] / before["covariances"]
+            change = np.abs(np.log(ratios)) @ parameters.weights
+            if change + np.abs(parameters.weights - before.weights).sum() < _CALIBRATED:
+                break
+        return parameters
+
+    def scale(self, data: Sample, parameters: Parameters) -> Scale:
+        return Scale(data.n_samples, 1.0, data.centre, parameters["covariances"])
+
+    def log_likelihood(self, data: Sample, parameters: Parameters) -> float:
+        return _expect(data, parameters).log_likelihood
+
+    def likelihood_loss(self, data: Sample, plain: Parameters, parameters: Parameters) -> float:
+        n_features = len(data.centre)
+        score = self.log_likelihood(data, plain) / data.count
+        lost = score - self.log_likelihood(data, parameters) / data.count
+        one_cluster = -n_features / 2 * (np.log(2 * np.pi * max(data.variance, data.floor)) + 1)
+        # The plain fit owes this much of its likelihood to overfitting.
+        overfit = count_parameters(len(plain.weights), n_features) / data.count
+        return float(lost / (_BUDGET * max(score - one_cluster, 1) + overfit))
+
+    def em_step(self, data: Sample, parameters: Parameters, state: Any) -> tuple[Parameters, Any]:
+        return _maximize(data, parameters, _expect(data, parameters, with_sums=True)), None
+
+    def second_start(self, data: Sample) -> Parameters | None:
+        size, n_features = self.model.n_components, len(data.centre)
+        if data.count <= _FEW_ROWS * size:
+            return self.fit_likelihood(data)
+        if data.subspace is None or size == 1 or n_features < _MANY_FEATURES * size:
+            return None
+        basis = data.subspace.basis
+        coordinates = data.points.map(methodcaller("within", basis))
+        means, counts, _ = split_and_merge(coordinates, basis.shape[1], size)
+        squares = data.count * n_features * data.variance - counts @ np.sum(means**2, axis=1)
+        return _from_cells(data, means @ basis.T, counts, squares)
+
+    def review(self, data: Sample, parameters: Parameters, by_moments: bool) -> Notes:
+        means, variances = parameters.components, parameters["covariances"]
+        # Components nearer than two deviations form a single bump; the lighter one is spare.
+        close = cdist(means, means, "sqeuclidean") < 4 * np.minimum.outer(variances, variances)
+        ranks = np.argsort(parameters.heaviest_first())
+        spare = (close & np.greater.outer(ranks, ranks)).any(axis=1) & data.has_clear_signal
+        empty = parameters.weights * data.count < min(1.5, 0.1 * data.count / len(means))
+        dead = np.flatnonzero(spare | empty).tolist()
+        message = (
+            f"The data support fewer than n_components={len(means)} clusters: components {dead} "
+            "are dead (they hold almost no rows, or repeat another). Lower n_components, remove "
+            "outliers, or set refine_iter."
+        )
+        return (IdentifiabilityWarning(message),) if dead else ()
+
+    def summarize(self, data: Sample) -> Summary | None:
+        if data.subspace is None:
+            return None
+        return CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
+
+    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
+        # Outliers are judged against all that was seen, not against the chunk alone.
+        held = stream.reservoir.sample()
+        screening = screen(rows if held is None else JoinedRows(rows, held))
+        centre, rows = screening.centre, rows.map(screening.clean)
+        points = rows.map(partial(Points, centre, screening.variance))
+        if stream.summary is not None:
+            points = JoinedRows(points, CentralMoments.from_summary(stream.summary).around(centre))
+        subspace = find_subspace(points, summary_rank(self.model.n_components, len(centre)))
+        return CentralMoments.of(subspace, points, centre).to_summary(), rows, screening.notes
+
+    def prepare_stream(self, stream: Stream) -> Sample:
+        screening = screen(LocalRows([stream.sample()]))
+        if stream.summary is None:
+            return _sample(screening)
+        earlier = CentralMoments.from_summary(stream.summary).around(screening.centre)
+        moments: Rows = LocalRows([earlier])
+        if stream.buffer is not None:
+            waiting = Points(screening.centre, screening.variance, screening.clean(stream.buffer))
+            moments = JoinedRows(moments, waiting)
+        return _sample(screening, moments)

@@ -1,0 +1,142 @@
+"""A vectorizer and a topic model that share their vocabulary."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core.arrays import Array
+from .estimator import RegularizedTensorLDA
+
+
+def _check_texts(texts: Any) -> Any:
+    shape = getattr(texts, "shape", ())
+    if len(shape) == 2:  # iterating over a data frame would yield its column names
+        raise ValueError(
+            f"TextTopicModel takes one text for each document, but X has shape {shape}. Pass the "
+            "one column of texts; for a matrix of counts, use RegularizedTensorLDA."
+        )
+    return texts
+
+
+class TextTopicModel(TransformerMixin, BaseEstimator):
+    """Topics from raw texts, with the vocabulary handed to the model's regularizer.
+
+    A ``Pipeline`` passes no names on from a ``CountVectorizer``, whose columns change with each
+    fold of a search. This estimator does, so seeds and priors can be given as words.
+
+    Parameters
+    ----------
+    vectorizer : transformer
+        Turns texts into counts and has ``get_feature_names_out``, like ``CountVectorizer``.
+    model : RegularizedTensorLDA
+        The topic model. Its ``feature_names`` are replaced by the vocabulary.
+
+    Attributes
+    ----------
+    vectorizer_ : transformer
+        The fitted clone of ``vectorizer``.
+    model_ : RegularizedTensorLDA
+        The fitted clone of ``model``.
+    components_ : ndarray of shape (n_components, n_words)
+        The topics of ``model_``.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import CountVectorizer
+    >>> from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel
+    >>> from rtdm_sklearn.regularizers import SeedWords
+    >>> texts = ["goal team match goal", "vote law party vote", "team match win", "law party tax"]
+    >>> seeds = SeedWords({"sport": ["goal"], "politics": ["vote"]})
+    >>> topics = RegularizedTensorLDA(2, regularizer=seeds)
+    >>> model = TextTopicModel(CountVectorizer(), topics).fit(texts * 5)
+    >>> names = model.get_feature_names_out()
+    >>> names[model.transform(["a tax law", "the team"]).argmax(axis=1)].tolist()
+    ['politics', 'sport']
+    """
+
+    def __init__(self, vectorizer: Any, model: RegularizedTensorLDA) -> None:
+        self.vectorizer = vectorizer
+        self.model = model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _fit(self, texts: Any, sample_weight: ArrayLike | None) -> Any:
+        if not hasattr(self.vectorizer, "get_feature_names_out"):
+            raise TypeError(
+                "vectorizer must have get_feature_names_out, as CountVectorizer does; got "
+                f"{self.vectorizer!r}."
+            )
+        if not isinstance(self.model, RegularizedTensorLDA):
+            raise TypeError(f"model must be a RegularizedTensorLDA; got {self.model!r}.")
+        vectorizer = clone(self.vectorizer)
+        counts = vectorizer.fit_transform(_check_texts(texts))
+        model = clone(self.model).set_params(feature_names=vectorizer.get_feature_names_out())
+        model.set_output(transform="default").fit(counts, sample_weight=sample_weight)
+        self.__dict__.update(vectorizer_=vectorizer, model_=model)
+        return counts
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> TextTopicModel:
+        """Learn the vocabulary and the topics.
+
+        Parameters
+        ----------
+        X : iterable of str
+            The documents.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            The documents' weights in the topic model.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, then `transform`, reading the texts once."""
+        counts = self._fit(X, sample_weight)
+        return self.model_.transform(counts)
+
+    def _counts(self, texts: Any) -> Any:
+        check_is_fitted(self)
+        return self.vectorizer_.transform(_check_texts(texts))
+
+    @property
+    def components_(self) -> Array:
+        return self.model_.components_
+
+    def transform(self, X: Any) -> Any:
+        """Each text's topic shares; see `RegularizedTensorLDA.transform`."""
+        counts = self._counts(X)
+        return self.model_.transform(counts)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each text's log-likelihood; see `RegularizedTensorLDA.score_samples`."""
+        counts = self._counts(X)
+        return self.model_.score_samples(counts)
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Mean log-likelihood. Do not use it to tune the vectorizer: fewer words score higher."""
+        counts = self._counts(X)
+        return self.model_.score(counts, sample_weight=sample_weight)
+
+    def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Perplexity per token; see `RegularizedTensorLDA.perplexity`."""
+        counts = self._counts(X)
+        return self.model_.perplexity(counts, sample_weight)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The topics' names. ``input_features`` is ignored."""
+        check_is_fitted(self)
+        return self.model_.get_feature_names_out()

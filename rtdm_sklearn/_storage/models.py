@@ -1,0 +1,135 @@
+"""Estimators to and from the records of format 2, which ``doc/saving.rst`` describes.
+
+A file names public classes, arguments and attributes only. No class is ever imported by name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
+
+from .. import regularizers
+from .._core.probe import describe
+from .._estimator import MomentEstimator
+from ..regularizers._missing import MissingCallable
+from ..regularizers._priors import Prior, read_prior
+from .streams import restore_stream, store_stream
+from .values import Record
+
+RECORDS = {
+    "estimator": ("name", "own", "arguments", "attributes", "fit", "output"),
+    "prior": ("components", "feature_names", "component_names"),
+    "callable": ("name",),
+}
+
+
+class Untrusted(Exception):
+    """The file holds a user's class that was not passed to `load`. The message is its name."""
+
+
+def _exported(module: Any) -> dict[str, type]:
+    members = ((name, getattr(module, name)) for name in module.__all__)
+    return {n: m for n, m in members if isinstance(m, type) and issubclass(m, BaseEstimator)}
+
+
+@cache
+def built_in_models() -> dict[str, type]:
+    import rtdm_sklearn
+
+    return _exported(rtdm_sklearn)
+
+
+@cache
+def _built_in() -> dict[str, type]:
+    return built_in_models() | _exported(regularizers) | {"CountVectorizer": CountVectorizer}
+
+
+def is_own_model(value: Any) -> bool:
+    """A subclass of a built-in model does not count: it may hold state that would be lost."""
+    built_in = tuple(built_in_models().values())
+    return isinstance(value, MomentEstimator) and not isinstance(value, built_in)
+
+
+def _is_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _storable(regularizer: Any) -> Any:
+    if regularizer is None or type(regularizer) in (MissingCallable, *_built_in().values()):
+        return regularizer
+    return MissingCallable(describe(regularizer))
+
+
+def _arguments(estimator: Any) -> dict[str, Any]:
+    arguments = estimator.get_params(deep=False)
+    if "regularizer" in arguments:
+        arguments["regularizer"] = _storable(estimator.regularizer)
+    elif isinstance(estimator, regularizers.Sum):
+        arguments["regularizers"] = [(n, _storable(part)) for n, part in estimator.regularizers]
+    elif isinstance(estimator, regularizers.Transfer) and hasattr(estimator.prior, "get_params"):
+        arguments["prior"] = read_prior(estimator.prior)
+    return arguments
+
+
+def _store_fit(estimator: Any) -> dict[str, Any] | None:
+    if not (isinstance(estimator, MomentEstimator) and hasattr(estimator, "components_")):
+        return None
+    return {
+        "plain": estimator._plain,
+        "penalties": estimator._penalties,
+        "feature_names": estimator._feature_names,
+        "component_names": estimator._component_names,
+        "stream": store_stream(estimator._stream),
+    }
+
+
+def _restore_fit(estimator: Any, fit: dict[str, Any]) -> None:
+    estimator._plain, estimator._penalties = fit["plain"], fit["penalties"]
+    estimator._feature_names = fit["feature_names"]
+    estimator._component_names = fit["component_names"]
+    estimator._stream = restore_stream(fit["stream"])
+    parameters = estimator._parameters()
+    parameters.check_shapes(estimator.n_features_in_)  # compiled kernels trust them
+    if not all(np.isfinite(values).all() for values in parameters.values()):
+        raise ValueError("the fitted arrays are not finite")
+
+
+def to_record(value: Any) -> Record | None:
+    if isinstance(value, MissingCallable):
+        return Record("callable", name=value.name)
+    if isinstance(value, Prior):
+        return Record("prior", **{name: getattr(value, name) for name in RECORDS["prior"]})
+    if type(value) not in _built_in().values() and not is_own_model(value):
+        return None
+    return Record(
+        "estimator",
+        name=type(value).__name__,
+        own=is_own_model(value),
+        arguments=_arguments(value),
+        attributes={name: held for name, held in vars(value).items() if _is_attribute(name)},
+        fit=_store_fit(value),
+        output=getattr(value, "_sklearn_output_config", None),
+    )
+
+
+def from_record(trusted: Mapping[str, type], record: Record) -> Any:
+    if record.tag == "callable":
+        return MissingCallable(record["name"])
+    if record.tag == "prior":
+        return Prior(**record)
+    if record["own"] and record["name"] not in trusted:
+        raise Untrusted(record["name"])
+    estimator = (trusted if record["own"] else _built_in())[record["name"]](**record["arguments"])
+    if not all(map(_is_attribute, record["attributes"])):
+        raise ValueError(f"unknown attributes among {list(record['attributes'])}")
+    vars(estimator).update(record["attributes"])
+    if record["output"] is not None:
+        estimator._sklearn_output_config = record["output"]
+    if isinstance(estimator, MomentEstimator) and record["attributes"]:
+        _restore_fit(estimator, record["fit"])
+    return estimator

@@ -1,0 +1,27 @@
+"""What a model learned, as tables.
+
+A table is a dict of equally long arrays, ready for ``pandas.DataFrame``. Its "topic" column is
+the row of ``components_``, and "name" is that of ``get_feature_names_out``. Every function takes
+a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and
+``X`` as that object takes it.
+"""
+
+from ._pyldavis import to_pyldavis
+from ._tables import (
+    coherence_scorer,
+    regularizer_effect,
+    top_documents,
+    top_words,
+    topic_summary,
+    word_changes,
+)
+
+__all__ = [
+    "coherence_scorer",
+    "regularizer_effect",
+    "to_pyldavis",
+    "top_documents",
+    "top_words",
+    "topic_summary",
+    "word_changes",
+]

@@ -1,0 +1,224 @@
+"""Tables of a fitted model's topics, and of what its regularizer changed."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._core.arrays import Array, Sparse, ratio, row_sums
+from .._input.arguments import check_count, check_real
+from ._fitted import Fitted, largest
+
+
+def _ranked(fitted: Fitted, places: Array) -> dict[str, Array]:
+    n_topics, n_each = places.shape
+    return fitted.keys(n_each) | {"rank": np.tile(np.arange(1, n_each + 1), n_topics)}
+
+
+def _pick(values: Array, places: Array) -> Array:
+    return np.take_along_axis(values, places, axis=1).ravel()
+
+
+def top_words(model: Any, n_words: int = 10, *, relevance: float = 1.0) -> dict[str, Array]:
+    """Each topic's leading words.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted topic model.
+    n_words : int, default=10
+        Words for each topic.
+    relevance : float, default=1.0
+        From 0 to 1: the lambda of Sievert and Shirley (2014). At 1, words are ranked by their
+        probability; at 0, by its ratio to their overall frequency. 0.6 hides common words.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", "rank" (from 1), "word", "probability" and "relevance".
+
+    Examples
+    --------
+    >>> from rtdm_sklearn import RegularizedTensorLDA
+    >>> from rtdm_sklearn.inspection import top_words
+    >>> X = [[6, 3, 0, 0], [5, 2, 0, 0], [7, 2, 0, 0], [0, 0, 2, 6], [0, 0, 3, 5]]
+    >>> model = RegularizedTensorLDA(2, feature_names=["goal", "team", "law", "vote"]).fit(X)
+    >>> top_words(model, 2)["word"].tolist()
+    ['goal', 'team', 'vote', 'law']
+    """
+    fitted = Fitted.topics(model)
+    if check_real(relevance, "relevance") > 1:
+        raise ValueError(f"relevance must be from 0 to 1; got {relevance!r}.")
+    topics = fitted.estimator.components_
+    scores = np.log(topics) - (1 - relevance) * np.log(fitted.estimator.weights_ @ topics)
+    places = largest(scores, check_count(n_words, "n_words", 1))
+    return _ranked(fitted, places) | {
+        "word": fitted.words[places.ravel()],
+        "probability": _pick(topics, places),
+        "relevance": _pick(scores, places),
+    }
+
+
+def top_documents(model: Any, X: Any, n_documents: int = 5) -> dict[str, Array]:
+    """The documents in which each topic has the largest share.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted topic model.
+    X : array-like, sparse matrix or iterable of str
+        The documents.
+    n_documents : int, default=5
+        Documents for each topic.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", "rank" (from 1), "document" (its position in ``X``) and "share".
+    """
+    fitted = Fitted.topics(model)
+    n_documents = check_count(n_documents, "n_documents", 1)
+    shares = fitted.shares(X).T
+    places = largest(shares, n_documents)
+    return _ranked(fitted, places) | {"document": places.ravel(), "share": _pick(shares, places)}
+
+
+def _coherence(counts: Sparse, places: Array) -> Array:
+    present = sp.csc_array(counts > 0, dtype=np.float64)
+    pairs = np.triu_indices(places.shape[1], 1)
+    scores = []
+    for columns in places:
+        top = present[:, columns]
+        together = (top.T @ top).toarray() / counts.shape[0]
+        chance = np.outer(np.diag(together), np.diag(together))[pairs]
+        joint = together[pairs] + 1e-12  # as gensim does, so that the two agree
+        npmi = ratio(np.log(joint / np.where(chance > 0, chance, 1)), -np.log(joint))
+        scores.append(np.where(chance > 0, npmi, -1).mean() if len(npmi) else 0.0)
+    return np.array(scores)
+
+
+def topic_summary(model: Any, X: Any, n_words: int = 10) -> dict[str, Array]:
+    """One row for each topic.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted topic model.
+    X : array-like, sparse matrix or iterable of str
+        Documents to measure on.
+    n_words : int, default=10
+        How many of the most probable words stand for a topic.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", and:
+
+        - "prevalence": the topic's share of the tokens of ``X``.
+        - "coherence": the mean NPMI of pairs of its words over whole documents, from -1 to 1. A
+          pair with a word that ``X`` lacks counts as -1.
+        - "diversity": the share of its words that are among no other topic's.
+        - "words": the words, joined by commas.
+    """
+    fitted = Fitted.topics(model)
+    places = largest(fitted.estimator.components_, check_count(n_words, "n_words", 2))
+    X = list(X) if hasattr(X, "__next__") else X  # it is read twice
+    counts = fitted.rows(X)
+    tokens = row_sums(counts) @ fitted.shares(X)
+    return fitted.keys() | {
+        "prevalence": ratio(tokens, tokens.sum()),
+        "coherence": _coherence(counts, places),
+        "diversity": (np.bincount(places.ravel())[places] == 1).mean(axis=1),
+        "words": np.array([", ".join(words) for words in fitted.words[places]], dtype=object),
+    }
+
+
+def coherence_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+    """Mean NPMI coherence of the topics' ten top words; pass it as a search's ``scoring``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted topic model.
+    X : array-like, sparse matrix or iterable of str
+        Documents to measure on.
+    y : None
+        Ignored.
+
+    Returns
+    -------
+    float
+        From -1 to 1. Higher is better.
+    """
+    fitted = Fitted.topics(estimator)
+    return float(_coherence(fitted.rows(X), largest(fitted.estimator.components_, 10)).mean())
+
+
+def word_changes(model: Any, n_words: int = 5) -> dict[str, Array]:
+    """The words that rose and fell most, from ``unregularized_components_`` to ``components_``.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted topic model. If it was refined, the changes include the refinement's.
+    n_words : int, default=5
+        The most words in each direction, for each topic.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", "word", its probability "before" and "after", and their "change". Within
+        a topic, the largest rise comes first and the largest fall last.
+    """
+    fitted = Fitted.topics(model)
+    n_words = check_count(n_words, "n_words", 1)
+    before, after = fitted.estimator.unregularized_components_, fitted.estimator.components_
+    change = after - before
+    rose, fell = largest(change, n_words), largest(-change, n_words)[:, ::-1]
+    places = np.hstack([rose, fell])
+    table = fitted.keys(places.shape[1]) | {
+        "word": fitted.words[places.ravel()],
+        "before": _pick(before, places),
+        "after": _pick(after, places),
+        "change": _pick(change, places),
+    }
+    signs = np.tile(np.repeat([1, -1], rose.shape[1]), len(places))
+    return {key: column[signs * table["change"] > 0] for key, column in table.items()}
+
+
+def regularizer_effect(model: Any, X: Any) -> dict[str, Array]:
+    """What the regularizer gained, and the likelihood that it paid.
+
+    Parameters
+    ----------
+    model : estimator
+        A topic model or mixture, fitted with a regularizer. "Before" is the plain, unrefined fit.
+    X : array-like, sparse matrix or iterable of str
+        Held-out rows.
+
+    Returns
+    -------
+    dict of ndarray
+        "measure" (the "penalty", the "log-likelihood per row" and, for topics, "per token"),
+        "before", "after" and "change".
+    """
+    fitted = Fitted(model)
+    after = fitted.estimator
+    if after._penalties is None:
+        raise ValueError("The model was fitted without a regularizer. Set one, and fit again.")
+    before = copy.copy(after)
+    before._set_parameters(after._plain)
+    X = fitted.prepare(X)
+    measures = {
+        "penalty": after._penalties,
+        "log-likelihood per row": [each.score(X) for each in (before, after)],
+    }
+    if hasattr(after, "perplexity"):
+        per_token = [-np.log(each.perplexity(X)) for each in (before, after)]
+        measures["log-likelihood per token"] = per_token
+    old, new = np.array(list(measures.values())).T
+    names = np.array(list(measures), dtype=object)
+    return {"measure": names, "before": old, "after": new, "change": new - old}
