@@ -6,6 +6,7 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,12 +18,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.arrays import Array
-from ._core.fit import Result, Settings, fit
+from ._core.fit import fit
 from ._core.generic.sums import map_rows
 from ._core.model import MomentModel
 from ._core.parameters import Parameters
 from ._core.penalty import check_before_fit
 from ._core.progress import progress_bar, untracked
+from ._core.result import Result, Settings
 from ._core.rows import Block
 from ._core.solver import Notes, Solver
 from ._core.spaces import Space
@@ -88,7 +90,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     unregularized_components_: Array
     _plain: dict[str, Array]
     _penalties: tuple[float, float] | None
-    _component_names: list[str]
+    _component_names: list[str | None]
     _stream: Stream
 
     def __init__(
@@ -102,7 +104,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         feature_names: Any = None,
         max_iter: int = 300,
         tol: float = 1e-2,
-        refine_iter: int = 0,
+        refine_iter: int | str = 0,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -155,7 +157,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         _check_total_weight(weight)
         result = fit(solver, solver.prepare(source.rows), settings)
         stream = Stream(solver.summarize(result.data), n_samples=weight, size=size)
-        return self._adopt(draft, result, stream, _weight_notes(weight, n_rows))
+        return self._adopt(draft, solver, result, stream, _weight_notes(weight, n_rows))
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -191,8 +193,11 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         stream, notes = absorb(solver, stream, source.rows, n_rows)
         stream = stream._replace(n_samples=stream.n_samples + weight, size=stream.size + size)
         previous = None if first else self.unregularized_components_
+        settings = replace(settings, is_partial=True)
         result = fit(solver, solver.prepare_stream(stream), settings, previous, stream.warm_start)
-        return self._adopt(draft, result, stream._replace(warm_start=result.variables), notes)
+        return self._adopt(
+            draft, solver, result, stream._replace(warm_start=result.variables), notes
+        )
 
     def _resumed(self, solver: Solver) -> Stream:
         if self.n_components != len(self.components_):
@@ -224,7 +229,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             strength=check.check_real(self.strength, "strength"),
             max_iter=check.check_count(self.max_iter, "max_iter", 1),
             tol=check.check_real(self.tol, "tol"),
-            refine_iter=check.check_count(self.refine_iter, "refine_iter", 0),
+            refine_iter=check.check_auto_or_count(self.refine_iter, "refine_iter"),
             random=check_random_state(self.random_state),
             track=track,
         )
@@ -251,7 +256,9 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             )
         return names
 
-    def _adopt(self: Self, draft: Self, result: Result, stream: Stream, notes: Notes) -> Self:
+    def _adopt(
+        self: Self, draft: Self, solver: Solver, result: Result, stream: Stream, notes: Notes
+    ) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
         parameters, pseudo = result.parameters, result.pseudo
         draft._set_parameters(parameters)
@@ -265,9 +272,14 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         draft.lam_, draft.n_pseudo_ = result.lam, result.n_pseudo
         draft.history_ = result.history
         draft.n_iter_ = max(len(result.history["loss"]), 1)
-        draft.converged_ = bool(result.converged)
+        draft.n_refine_iter_ = result.n_rounds
+        draft.converged_ = bool(result.converged and result.refine_converged)
+        for name, value in solver.attributes(result.data, result.state).items():
+            setattr(draft, f"{name}_", value)
         draft._plain, draft._penalties = dict(result.plain), result.penalties
-        draft._component_names = [str(name) for name in result.component_names or ()]
+        draft._component_names = [
+            None if name is None else str(name) for name in result.component_names or ()
+        ]
         draft._stream = stream
         if not all(np.isfinite(values).all() for values in parameters.values()):
             raise FloatingPointError(
@@ -277,6 +289,9 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if not result.converged:
             message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
             notes += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
+        if self.refine_iter == "auto" and not result.refine_converged:
+            message = f"Refinement had not converged after {result.n_rounds} rounds."
+            notes += (ConvergenceWarning(f"{message} For more, set refine_iter to a number."),)
         _warn(notes)
         self.__dict__ = draft.__dict__
         return self
@@ -406,5 +421,6 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             One name for each column of `transform`.
         """
         names = super().get_feature_names_out(input_features)
-        names[: len(self._component_names)] = self._component_names
+        for place, name in enumerate(self._component_names):
+            names[place] = names[place] if name is None else name
         return names

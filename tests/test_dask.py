@@ -83,7 +83,7 @@ def test_losing_a_worker_does_not_change_the_answer(counts, monkeypatch):
 
         def stop_one_midway(self, function, states):
             calls.append(states)
-            if len(calls) == 2:  # the workers now hold the states of the first round
+            if len(calls) == 3:  # the workers now hold the states of the first round
                 held = client.has_what()
                 stopped.append(max(held, key=lambda address: len(held[address])))
                 assert held[stopped[0]]
@@ -95,5 +95,5 @@ def test_losing_a_worker_does_not_change_the_answer(counts, monkeypatch):
         monkeypatch.setattr(DaskRows, "sweep", stop_one_midway)
         model = LDA(3, refine_iter=4).fit(da.from_array(counts, chunks=(50, -1)))
         client.wait_for_workers(2)  # a replacement that is still starting would stall the close
-    assert len(calls) == 4
+    assert len(calls) == 1 + 4  # the first shares, then the rounds
     assert_allclose(model.components_, LDA(3, refine_iter=4).fit(counts).components_, atol=1e-9)

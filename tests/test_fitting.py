@@ -26,7 +26,7 @@ def shifted(truth):
 
 def test_invariant(case):
     kind, X, truth = case
-    model = kind(3, regularizer=Transfer(shifted(truth)), random_state=0).fit(X)
+    model = kind(3, regularizer=Transfer(shifted(truth)), n_pseudo=150, random_state=0).fit(X)
     assert relative_gap(model.unregularized_components_, model.components_) > 0.02
     assert invariant_gap(model, X) < 1e-6
     history = model.history_
@@ -69,7 +69,8 @@ def test_meaning_of_n_pseudo_lam_and_strength(points, means):
     def fit(**settings):
         return GMM(3, regularizer=Transfer(means), random_state=0, **settings).fit(points)
 
-    assert [fit(n_pseudo=n).n_pseudo_ for n in ("auto", 1, 0.5, 1.0)] == [150, 1, 300, 600]
+    assert [fit(n_pseudo=n).n_pseudo_ for n in (1, 0.5, 1.0)] == [1, 300, 600]
+    assert GMM(3, regularizer=AntiCorrelation(), random_state=0).fit(points).n_pseudo_ == 150
     assert fit(n_pseudo=3000).pseudo_weights_.sum() == pytest.approx(3000)
     assert len(fit(n_pseudo=3000).pseudo_data_) <= 32
     assert fit(lam=2.0, strength=3).lam_ == 6

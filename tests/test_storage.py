@@ -33,7 +33,7 @@ from rtdm_sklearn.regularizers import (
     Transfer,
 )
 
-from .helpers import fitted_state
+from .helpers import fitted_state, quiet
 
 
 @pytest.fixture
@@ -81,7 +81,8 @@ def test_every_form_of_built_in_regularizer(counts, topics, words, path):
         Hierarchy.from_paths(pd.Series({"w1": "A.1", "w2": ["A.2", "B"], "w3": np.nan})),
         Sum([("a", AntiCorrelation()), ("b", GaussianPrior(mean={"w1": 0.5}))], weights={"a": 2}),
     ]:
-        model = LDA(3, regularizer=regularizer, strength=0.1, tol=1).fit(frame)
+        with quiet():  # the seeds are arbitrary
+            model = LDA(3, regularizer=regularizer, strength=0.1, tol=1).fit(frame)
         assert_array_equal(through_file(model, path).fit(frame).components_, model.components_)
 
 

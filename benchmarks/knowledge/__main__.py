@@ -1,8 +1,17 @@
 """Learning curves with prior knowledge, beside the simplest rivals."""
 
 from ..report import main
-from . import mixtures, seeds, transfer
+from . import consistency, mixtures, seeds, smoothing, themes, transfer
 
 if __name__ == "__main__":
-    parts = {"seeds": seeds.run, "transfer": transfer.run, "wrong": transfer.run_wrong_prior}
-    main(__doc__, parts | {"mixtures": mixtures.run})
+    parts = {
+        "smoothing": smoothing.run,
+        "consistency": consistency.run,
+        "themes": themes.run,
+        "seeds": seeds.run,
+        "transfer": transfer.run,
+        "wrong": transfer.run_wrong_prior,
+        "ablation": transfer.run_ablation,
+        "mixtures": mixtures.run,
+    }
+    main(__doc__, parts)

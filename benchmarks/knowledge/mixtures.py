@@ -18,7 +18,6 @@ from ..planted import matching
 from ..report import Report, Row, panels
 from .curves import draw, measure, tabulate
 
-RECIPE = {"n_pseudo": 1.0, "refine_iter": 40}
 _SIZES = (50, 100, 200, 500)
 _ROWS_BEHIND_A_MEAN = 20
 
@@ -36,13 +35,14 @@ def trial(data: Path, name: str, n_known: int, seed: int, size: int) -> Row:
     starts[matching(known, starts)] = known
     started, pasted = (GaussianMixture(means_init=starts, **spherical).fit(train) for _ in range(2))
     pasted.means_[matching(known, pasted.means_)] = known
-    ours = {"regularizer": Transfer(known), "random_state": seed} | RECIPE
+    ours = {"regularizer": Transfer(known), "random_state": seed}
     models = {
-        "ours": RegularizedTensorGMM(10, **ours).fit(train),
+        "ours": RegularizedTensorGMM(10, refine_iter="auto", **ours).fit(train),
         "started": started,
         "pasted": pasted,
         "Bayesian": BayesianGaussianMixture(**spherical).fit(train),
-        "ours, negligible lam": RegularizedTensorGMM(10, lam=1e-9, **ours).fit(train),
+        "plain fit": RegularizedTensorGMM(10, refine_iter="auto").fit(train),
+        "ours, unrefined": RegularizedTensorGMM(10, **ours).fit(train),
     }
     return {
         method: (model.score(X[test]), adjusted_rand_score(y[test], model.predict(X[test])))

@@ -23,6 +23,11 @@ BBC_NEWS = {
     "sport": ["match", "team", "player", "coach"],
     "tech": ["technology", "software", "computer", "internet"],
 }
+# Rare themes. The constants were chosen on the first six, and never on the others.
+TUNING_THEMES = {name: words for name, words in NEWSGROUPS_A.items() if "religion" not in name} | {
+    "rec.motorcycles": ["bike", "motorcycle", "ride", "helmet"]
+}
+THEMES = {"tuning": TUNING_THEMES, "held out": NEWSGROUPS_B}
 TASKS = {
     "newsgroups A": ("20newsgroups", NEWSGROUPS_A),
     "newsgroups B": ("20newsgroups", NEWSGROUPS_B),

@@ -17,7 +17,6 @@ from ..report import Report, Row, panels
 from .curves import draw, measure, tabulate
 from .seed_lists import TASKS
 
-RECIPE = {"n_pseudo": 1.0, "refine_iter": 10}
 _SIZES = {"20newsgroups": (50, 200, 1000, 4000), "bbc_news": (50, 200, 1000, 1700)}
 
 
@@ -39,18 +38,19 @@ def trial(data: Path, task: str, seed: int, size: int, peers: bool = True) -> Ro
     train, test = corpus.counts[rows[:size]], rows[_SIZES[name][-1] :]
     is_seed = np.array([np.isin(corpus.words, words) for words in lists.values()], dtype=float)
 
-    def ours(**changes: float) -> np.ndarray:
-        model = RegularizedTensorLDA(len(lists), regularizer=SeedWords(lists), **RECIPE | changes)
+    def ours(**settings: object) -> np.ndarray:
+        model = RegularizedTensorLDA(len(lists), regularizer=SeedWords(lists), **settings)
         return model.set_params(feature_names=corpus.words).fit(train).components_
 
-    topics = {"ours": ours(), "spread and EM": spread_and_em(train, is_seed)}
+    topics = {"ours": ours(refine_iter="auto"), "spread and EM": spread_and_em(train, is_seed)}
     if peers:
         # A seed counts as 1% of an average topic's tokens.
         prior = 0.01 + is_seed * train.sum() / len(lists) / 100
         priors = {column: prior[:, column] for column in np.flatnonzero(is_seed.any(axis=0))}
         topics["tomotopy"] = fit_tomotopy(train, len(lists), seed=seed, word_priors=priors)[0]
         topics["gensim"] = fit_gensim(train, len(lists), seed=seed, eta=prior + 0.1)[0]
-        topics["ours, negligible lam"] = ours(lam=1e-9)
+        topics["ours, unrefined"] = ours()
+        topics["ours, strength 0"] = ours(refine_iter="auto", strength=0)
     names, counts = np.array(list(lists)), corpus.counts[test]
     return {
         method: np.mean(names[fold_in(counts, found).argmax(axis=1)] == corpus.labels[test])

@@ -1,4 +1,4 @@
-"""Topics from an earlier corpus: held-out likelihood, with every method tuned on training rows."""
+"""Topics from an earlier corpus: held-out likelihood, with every rival tuned on training rows."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import KFold
 
 from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.regularizers import Transfer
@@ -22,16 +22,16 @@ from .curves import draw, measure, tabulate
 
 # The earlier corpus, the new one, the number of topics, and the training sizes.
 TASKS = {
-    "two reviews": ("cohen_betablockers", "cohen_calciumchannelblockers", 5, (50, 100, 200, 800)),
+    "near reviews": ("cohen_betablockers", "cohen_calciumchannelblockers", 5, (50, 100, 200, 800)),
+    "distant reviews": ("cohen_betablockers", "cohen_opioids", 5, (50, 100, 200, 800)),
     "bbc_news halves": ("bbc_news", "bbc_news", 5, (50, 200, 800)),
     "newsgroups halves": ("20newsgroups", "20newsgroups", 8, (50, 200, 4000)),
 }
-GRID = [{"n_pseudo": [0]}, {"n_pseudo": [3000], "strength": [0.1, 0.3, 1, 3]}]
 _FOLDS = KFold(3)
 
 
 def refined(counts: sp.csr_array, n_topics: int) -> np.ndarray:
-    return RegularizedTensorLDA(n_topics, refine_iter=10).fit(counts).components_
+    return RegularizedTensorLDA(n_topics, refine_iter="auto").fit(counts).components_
 
 
 @cache
@@ -46,12 +46,8 @@ def prior_and_rows(data: Path, task: str, seed: int) -> tuple[np.ndarray, sp.csr
     return refined(on_words(old, new.words), n_topics), new.counts[rows]
 
 
-def searched(prior: np.ndarray, train: sp.csr_array, grid: object = GRID) -> RegularizedTensorLDA:
-    # Refinement has the last word, so the moments' loop is kept short.
-    model = RegularizedTensorLDA(
-        len(prior), regularizer=Transfer(prior), refine_iter=10, max_iter=15
-    )
-    return GridSearchCV(model, grid, cv=_FOLDS).fit(train).best_estimator_
+def ours(prior: np.ndarray, train: sp.csr_array, **settings: object) -> RegularizedTensorLDA:
+    return RegularizedTensorLDA(len(prior), regularizer=Transfer(prior), **settings).fit(train)
 
 
 def tuned(fit: Callable[[sp.csr_array], list[np.ndarray]], train: sp.csr_array) -> np.ndarray:
@@ -71,11 +67,11 @@ def trial(data: Path, task: str, seed: int, size: int) -> Row:
         return [share * prior + (1 - share) * own for share in np.linspace(0, 1, 11)]
 
     def gensims(counts: sp.csr_array) -> list[np.ndarray]:
-        masses = (1e3, 3e4) if size <= 200 else (1e3 if task == "two reviews" else 3e4,)
+        masses = (1e3, 3e4) if size <= 200 else (1e3 if "reviews" in task else 3e4,)
         return [fit_gensim(counts, len(prior), seed=seed, eta=m * prior + 0.01)[0] for m in masses]
 
     topics = {
-        "ours": searched(prior, train).components_,
+        "ours": ours(prior, train, refine_iter="auto").components_,
         "plain fit": refined(train, len(prior)),
         "prior alone": prior,
         "tuned average": tuned(averages, train),
@@ -85,7 +81,7 @@ def trial(data: Path, task: str, seed: int, size: int) -> Row:
 
 
 def run(report: Report) -> None:
-    figure, axes = panels(len(TASKS))
+    figure, axes = panels(len(TASKS), n_rows=2)
     rows = []
     for ax, (task, (*_, sizes)) in zip(axes, TASKS.items(), strict=True):
         curves = measure(report, trial, sizes, task)
@@ -99,15 +95,39 @@ def run(report: Report) -> None:
 def wrong_prior_trial(data: Path, task: str, seed: int, size: int) -> Row:
     prior, rows = prior_and_rows(data, task, seed)
     scrambled = prior[:, np.random.default_rng(seed).permutation(prior.shape[1])]
-    train, test = rows[:size], rows[800:]
+    train, test = rows[:size], rows[800:][:2000]
     return {
-        "ours": held_out_nats(searched(scrambled, train).components_, test),
+        "ours": held_out_nats(ours(scrambled, train, refine_iter="auto").components_, test),
         "plain fit": held_out_nats(refined(train, len(prior)), test),
     }
 
 
 def run_wrong_prior(report: Report) -> None:
-    rows, sizes = [], (50, 800)
-    for task in list(TASKS)[:2]:
+    rows, sizes = [], (50, 200, 800)
+    for task in TASKS:
         rows += tabulate(task, sizes, measure(report, wrong_prior_trial, sizes, task))
     report.table("wrong_prior", rows)
+
+
+def ablation_trial(data: Path, task: str, seed: int, size: int) -> Row:
+    prior, rows = prior_and_rows(data, task, seed)
+    train, test = rows[:size], rows[TASKS[task][3][-1] :][:2000]
+    loop = ours(prior, train)
+    # With both numbers given, the loop runs, and refinement then keeps its penalty.
+    fixed = {"n_pseudo": max(round(loop.n_pseudo_), 1), "lam": loop.lam_, "refine_iter": "auto"}
+    topics = {
+        "plain moments": loop.unregularized_components_,
+        "prior alone": prior,
+        "loop alone": loop.components_,
+        "refinement alone": ours(prior, train, refine_iter="auto").components_,
+        "loop, then refinement": ours(prior, train, **fixed).components_,
+    }
+    return {method: held_out_nats(found, test) for method, found in topics.items()}
+
+
+def run_ablation(report: Report) -> None:
+    rows = []
+    for task, (*_, sizes) in TASKS.items():
+        table = tabulate(task, sizes, measure(report, ablation_trial, sizes, task))
+        rows += [{key: cell for key, cell in row.items() if key != "lead"} for row in table]
+    report.table("ablation", rows)

@@ -42,6 +42,10 @@ class PseudoRows(PseudoData):
     def block(self, variables: Array) -> Block: ...
 
     @abstractmethod
+    def moved_by(self, moves: Array) -> Array:
+        """Variables under which the rows are typical of the plain components plus ``moves``."""
+
+    @abstractmethod
     def refresh(self, variables: Array) -> Parameters:
         """Run the plain fit on real and pseudo-rows, and evaluate in its basis from now on."""
 
@@ -95,6 +99,11 @@ class Descent:
         best = min(starts, key=self._loss)
         self._accept(*self._evaluate(best))
 
+    def within_radius(self, variables: Array) -> Array:
+        if self._radius == np.inf:
+            return variables
+        return np.clip(variables, self._data.start - self._radius, self._data.start + self._radius)
+
     def _loss(self, variables: Array) -> float:
         cost, components = self._data.evaluate(variables)
         return float(cost + self._lam * self._penalty(components))
@@ -126,9 +135,7 @@ class Descent:
 
     def _evaluate(self, variables: Array) -> tuple[Point, Callable[[float], Array]]:
         seen = []
-        if self._radius < np.inf:
-            start = self._data.start
-            variables = np.clip(variables, start - self._radius, start + self._radius)
+        variables = self.within_radius(variables)
 
         def loss(variables: Array) -> Array:
             cost, components = self._data.evaluate(variables)

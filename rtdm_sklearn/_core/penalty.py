@@ -36,19 +36,46 @@ class Penalty:
     auto_lam : float, optional
         The value of ``lam="auto"``. By default, a quarter of ``context.unit(penalty)``.
     component_names : sequence of str, optional
-        Names for the first components.
+        Names for the first components. None leaves one unnamed.
     cautious : bool, default=False
         Set it for a penalty that rewards extremes. If a component then turns into another thing
         altogether, the fit starts again with the pseudo-rows held close. A penalty without an
-        ``auto_lam`` is always treated so.
+        ``auto_lam`` is always treated so, unless it has a target.
+    target : array-like of shape (n_places, n_features), optional
+        The first components that ``value`` pulls towards, with NaN for what is unknown. With
+        ``lam="auto"``, the data's own evidence then decides how hard, in place of ``auto_lam``.
+        Unless ``match_cost`` is given, each place gets the component nearest to its target.
+    target_weight : array-like of shape (n_places,), optional
+        How many real rows each row of ``target`` weighs, in place of the evidence. Give it if the
+        target was made from the training rows, which cannot judge it fairly.
+    members : callable, optional
+        Maps a block of rows to how far each belongs to each place of ``target``, from 0 to 1.
+        Refinement of a topic model then keeps other rows from training that topic, as firmly as
+        ``target_weight`` holds it. It may run on a worker.
+    parts : sequence of (float, Penalty), optional
+        The weighted terms of ``value``, if some of them have a target. With ``lam="auto"``, each
+        term then gets its own strength.
+    review : callable, optional
+        ``review(components, weights, n_won)`` sees the finished fit, and how many real rows each
+        component wins. It returns a list of messages, to be warned of.
     """
 
     value: Callable[[Array], Array]
     _: KW_ONLY
     match_cost: Callable[[Array], Array] | None = None
     auto_lam: float | None = None
-    component_names: Sequence[str] | None = None
+    component_names: Sequence[str | None] | None = None
     cautious: bool = False
+    target: Array | None = None
+    target_weight: Array | None = None
+    members: Callable[[Any], Array] | None = None
+    parts: Sequence[tuple[float, Penalty]] = ()
+    review: Callable[[Array, Array, Array], Sequence[str]] | None = None
+
+    def terms(self) -> list[tuple[float, Penalty]]:
+        """The weighted penalties, none of which has parts, that this one is the sum of."""
+        nested = [(w * own, term) for w, part in self.parts for own, term in part.terms()]
+        return nested or [(1.0, self)]
 
     def order(self, components: Array) -> Array:
         """The order of the rows of ``components`` that has the least ``match_cost``."""
@@ -83,11 +110,20 @@ class Context:
         The number of rows that the pseudo-data stand for.
     components : ndarray of shape (n_components, n_features)
         The plain fit, heaviest component first.
+    weights : ndarray of shape (n_components,)
+        Its weights.
+    spectrum : ndarray
+        Eigenvalues of the second moment, largest first: the leading ones, and the most negative.
+        Empty if the moments were not formed.
     summary : ndarray or None
         The sum of the regularizer's ``summarize`` over the real rows; under ``partial_fit``, over a
         weighted sample of them.
     lam_is_auto : bool
         Whether the estimator will use the penalty's ``auto_lam``.
+    is_partial : bool
+        Whether this is a call of ``partial_fit``, so that more rows may come.
+    transform : callable
+        Maps a block of rows, as `sum_rows` gives them, to the plain fit's shares of each.
     """
 
     kind: str
@@ -96,8 +132,12 @@ class Context:
     n_samples: float
     n_pseudo: float
     components: Array
+    weights: Array
+    spectrum: Array
     summary: Any
     lam_is_auto: bool
+    is_partial: bool
+    transform: Callable[[Any], Array] = field(repr=False)
     _rows: Rows = field(repr=False)
     _plain: Parameters = field(repr=False)
     _scale: Callable[[Parameters], Scale] = field(repr=False)
@@ -138,6 +178,11 @@ class Context:
         bound = regularizer.bind(context) if hasattr(regularizer, "bind") else Penalty(regularizer)
         if not isinstance(bound, Penalty):
             raise TypeError(f"{name}.bind must return a Penalty, not {type(bound).__name__}.")
+        return self._checked(bound, name)
+
+    def _checked(self, bound: Penalty, name: str) -> Penalty:
+        if bound.target is not None:
+            bound = _with_checked_target(bound, name, self.components.shape, self.space)
         placed = self.components[bound.order(self.components)]
         probe(bound.value, placed, name, positive=self.space.nonnegative)
         unit, auto_lam = self.unit(bound), bound.auto_lam
@@ -147,9 +192,45 @@ class Context:
             raise ValueError(
                 f"The auto_lam of {name} must not be negative or NaN; it is {auto_lam}."
             )
-        cautious = bound.cautious or bound.auto_lam is None
-        value = guarded(bound.value, name)
-        return replace(bound, value=value, auto_lam=float(auto_lam), cautious=cautious)
+        parts = [
+            (weight, self._checked(part, name) if part.auto_lam is None else part)
+            for weight, part in bound.parts
+        ]
+        return replace(
+            bound,
+            value=guarded(bound.value, name),
+            auto_lam=float(auto_lam),
+            cautious=bound.cautious or (bound.auto_lam is None and bound.target is None),
+            parts=parts,
+        )
+
+
+def _with_checked_target(
+    penalty: Penalty, name: str, shape: tuple[int, int], space: Space
+) -> Penalty:
+    target = np.array(penalty.target, dtype=float)
+    fits = target.ndim == 2 and len(target) <= shape[0] and target.shape[1] == shape[1]
+    if not fits or np.isinf(target).any() or np.isnan(target).all():
+        raise ValueError(
+            f"The target of {name} must have {shape[1]} columns and at most {shape[0]} rows, with "
+            f"finite numbers, and NaN only where unknown; it has shape {target.shape}."
+        )
+    known = ~np.isnan(target)
+    if space.nonnegative:
+        totals = np.nansum(target, axis=1, keepdims=True)
+        if (target < 0).any() or (known & (totals == 0)).any():
+            raise ValueError(f"Each row of the target of {name} must be a distribution.")
+        target = target / np.where(totals > 0, totals, 1)
+    weight = penalty.target_weight
+    if weight is not None and (np.shape(weight) != (len(target),) or np.any(np.less(weight, 0))):
+        raise ValueError(
+            f"The target_weight of {name} needs a number, not negative, for each row of its target."
+        )
+
+    def distances(A: Array) -> Array:
+        return known @ (A**2).T - 2 * np.nan_to_num(target) @ A.T
+
+    return replace(penalty, target=target, match_cost=penalty.match_cost or distances)
 
 
 def _unpacked(function: Callable[[Any, Array], Any], block: Block) -> Any:
@@ -179,3 +260,8 @@ def check_before_fit(
     """Let a regularizer refuse components of this shape, before any work is done."""
     if hasattr(regularizer, "check_before_fit"):
         regularizer.check_before_fit(shape, feature_names, space)
+
+
+def for_text(regularizer: Any, analyze: Callable[[str], Sequence[str]]) -> Any:
+    """The regularizer, with any words of its own turned into a vectorizer's terms."""
+    return regularizer.for_text(analyze) if hasattr(regularizer, "for_text") else regularizer

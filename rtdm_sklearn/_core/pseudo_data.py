@@ -7,7 +7,7 @@ exactly the decomposition of their union.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,14 @@ class _Loop:
             self.best = self.descent.point, parameters.take(order)
         return True
 
+    def jump(self, variables: Array) -> None:
+        """Go on from ``variables`` if they are better. They may lie far outside the still basis."""
+        here = self.descent.point
+        if not self.refresh(here._replace(variables=self.descent.within_radius(variables))):
+            return
+        if self.descent.point.loss > here.loss:
+            self.refresh(here)
+
 
 def optimize(
     data: PseudoRows,
@@ -82,7 +90,7 @@ def optimize(
     tol: float,
     track: Track,
     watch: Callable[[Array], None],
-    warm_start: Array | None = None,
+    warm_starts: Sequence[Array] = (),
 ) -> Outcome:
     """Minimise ``cost(P) + lam * penalty(TDM(X and P))`` over the pseudo-data ``P``.
 
@@ -93,8 +101,10 @@ def optimize(
     loop = _Loop(data, penalty, descent)
     descent.begin(data, data.start)
     first = last_exact = descent.point
-    if warm_start is not None and warm_start.shape == data.start.shape:
-        descent.restart(data, [data.start, warm_start])
+    for variables in warm_starts:
+        if variables.shape == data.start.shape:
+            loop.jump(variables)
+            last_exact = descent.point
 
     records, gains = [], [first.loss - descent.point.loss]
     interval, since_refresh, n_misses, converged = _FIRST_INTERVAL, 0, 0, False

@@ -2,36 +2,76 @@
 
 from __future__ import annotations
 
-from .descent import Descent
+from collections.abc import Sequence
+
+import numpy as np
+
+from .descent import Descent, PseudoCounts
+from .evidence import Pull
 from .parameters import Parameters
-from .solver import Data, Solver
+from .solver import Data, Round, Solver
 
 # Tuned on the benchmark corpora: steps on the pseudo-counts, in the first round and in later ones.
 _FIRST_STEPS = 30
 _LATER_STEPS = 8
+# Tuned on pendigits and mnist5k: the rounds after which the best start is known.
+_TRIAL_ROUNDS = 8
+# Fixed, as documented: refinement has converged when two rounds in a row each change the score by
+# less than this many nats an observation. "auto" gives up after this many rounds.
+_TOLERANCE = 2e-4
+MAX_ROUNDS = 500
 
 
-def refine(
-    solver: Solver,
-    data: Data,
-    parameters: Parameters,
-    n_rounds: int,
-    descent: Descent | None,
-    n_pseudo: float,
-) -> tuple[Parameters, list[tuple[float, float, float, bool]]]:
-    """Rounds of EM, and each round's loss.
+class Ascent:
+    """Rounds of EM from one start.
 
-    Each M-step gains pseudo-counts, as heavy as ``n_pseudo`` rows, that minimise the same
-    two-term loss as the pseudo-rows do. Without them the penalty would wash out.
+    Each M-step gains the observations of ``pull``. With a ``descent``, it also gains
+    pseudo-counts, as heavy as ``n_pseudo`` rows, that minimise the same two-term loss as the
+    pseudo-rows do. Without them the penalty would wash out.
     """
-    state, last, records = None, None, []
-    for _ in solver.track(range(n_rounds), "likelihood"):
-        parameters, state = solver.em_step(data, parameters, state)
-        if descent is None:
-            continue
-        counts = solver.model.space.pseudo_counts(
-            parameters, solver.scale(data, parameters), n_pseudo
-        )
+
+    def __init__(
+        self,
+        solver: Solver,
+        data: Data,
+        start: Parameters | Round,
+        pull: Pull,
+        descent: Descent | None = None,
+        n_pseudo: float = 0,
+    ) -> None:
+        self._solver, self._data, self._pull = solver, data, pull
+        self._descent, self._n_pseudo = descent, n_pseudo
+        self._counts: PseudoCounts | None = None
+        self._scores: list[float] = []
+        self.last = start if isinstance(start, Round) else Round(start, -np.inf)
+        # For each round, the components' cost and penalty under the descent.
+        self.records: list[tuple[float, float, float, bool]] = []
+
+    def under(self, pull: Pull, descent: Descent | None, n_pseudo: float) -> Ascent:
+        """A new ascent that goes on from this one's end."""
+        return Ascent(self._solver, self._data, self.last, pull, descent, n_pseudo)
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self._scores)
+
+    @property
+    def converged(self) -> bool:
+        gains = np.diff(self._scores[-3:])
+        # A penalty may rightly lower the score. A target whose mass is learned may not.
+        changes = np.abs(gains) if self._pull.learned is None else gains
+        return self.n_rounds > 2 and bool(changes.max() < _TOLERANCE)
+
+    @property
+    def objective(self) -> float:
+        """Rounded, so that rounding does not choose between two starts that end alike."""
+        scale = self._solver.scale(self._data, self.last.parameters)
+        loss = self.records[-1][0] if self.records else 0.0
+        return round(self.last.score - loss / (scale.n_samples * scale.row_size), 6)
+
+    def _penalize(self, descent: Descent, parameters: Parameters) -> Parameters:
+        scale, last = self._solver.scale(self._data, parameters), self._counts
+        counts = self._solver.model.space.pseudo_counts(parameters, scale, self._n_pseudo)
         if last is None:
             descent.restart(counts, [counts.start])
         else:
@@ -40,8 +80,28 @@ def refine(
             descent.restart(counts, [tilt, tilt + last.origin - counts.origin])
         for _ in range(_FIRST_STEPS if last is None else _LATER_STEPS):
             descent.step()
-        last = counts
-        point = descent.point
-        parameters = parameters.replace(components=point.components)
-        records.append((point.loss, point.cost, point.penalty, True))
-    return parameters, records
+        self._counts, point = counts, descent.point
+        self.records.append((point.loss, point.cost, point.penalty, True))
+        return parameters.replace(components=point.components)
+
+    def run(self, rounds: int | str, limit: int = MAX_ROUNDS) -> Ascent:
+        """Go on to ``rounds`` in all; for "auto", to convergence or to ``limit``."""
+        total = limit if isinstance(rounds, str) else rounds
+        for _ in self._solver.track(range(self.n_rounds, total), "likelihood"):
+            if rounds == "auto" and self.converged:
+                break
+            last = self._solver.em_step(self._data, self.last, self._pull)
+            if self._descent is not None:
+                last = last._replace(parameters=self._penalize(self._descent, last.parameters))
+            self.last = last
+            self._scores.append(last.score)
+        return self
+
+
+def race(ascents: Sequence[Ascent], rounds: int | str) -> Ascent:
+    """The ascent that leads after a few rounds, run to its end. The first one wins a tie."""
+    if len(ascents) == 1:
+        return ascents[0].run(rounds)
+    trial = rounds if isinstance(rounds, str) else min(rounds, _TRIAL_ROUNDS)
+    tried = [ascent.run(trial, _TRIAL_ROUNDS) for ascent in ascents]
+    return max(tried, key=lambda ascent: ascent.objective).run(rounds)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from .arrays import Array
 from .descent import PseudoRows
+from .evidence import Anchor, Pull
 from .model import MomentModel
 from .parameters import Parameters
 from .progress import Track
@@ -42,12 +44,25 @@ class MomentFit(NamedTuple):
     cause: str = ""  # why there are no parameters
 
 
+class Round(NamedTuple):
+    """What one round of EM leaves."""
+
+    parameters: Parameters
+    # In nats an observation, of the parameters that the round began with. Higher is better.
+    score: float
+    state: Any = None  # the solver's own, for its next round
+    learned: Anchor | None = None  # what the data made of `Pull.learned`
+
+
 @dataclass(frozen=True)
 class Solver(ABC, Generic[D]):
     """Stateless: what one stage learns reaches the next through the `Data` that it returns."""
 
     model: MomentModel
     track: Track
+
+    # Whether `fit_likelihood`, once refined, is as good as a start from the moments.
+    likelihood_needs_no_moments: ClassVar[bool] = False
 
     @abstractmethod
     def prepare(self, rows: Rows) -> D: ...
@@ -77,8 +92,8 @@ class Solver(ABC, Generic[D]):
         """The real rows' likelihood lost against ``plain``, as a share of what may be spent."""
 
     @abstractmethod
-    def em_step(self, data: D, parameters: Parameters, state: Any) -> tuple[Parameters, Any]:
-        """One round of EM. ``state`` is None at first, then what the last round returned."""
+    def em_step(self, data: D, last: Round, pull: Pull) -> Round:
+        """One round of EM. The state of ``last`` is None at first."""
 
     @abstractmethod
     def summarize(self, data: D) -> Summary | None:
@@ -95,18 +110,43 @@ class Solver(ABC, Generic[D]):
         """Fit on the real rows whatever pseudo-rows would distort. Keeps the components."""
         return parameters
 
+    def reweigh(self, data: D, parameters: Parameters, plain: Parameters | None) -> Parameters:
+        """Weights for components that a target has moved far, unless `calibrate` fits them.
+
+        With ``plain``, its weights change only by what the move changes in the rows' shares.
+        """
+        return parameters
+
+    def narrowed(self, data: D, target: Array, masses: Array, members: Callable) -> Array:
+        """A target that is the mean of its ``members``, as a component for them alone."""
+        return target
+
+    def restart(self, last: Round, order: Array) -> Round:
+        """A start for EM from the end of another ascent, with its components in this order."""
+        return Round(last.parameters.take(order), -np.inf)
+
+    def start_at(self, data: D, plain: Parameters, components: Array, held: Array) -> Parameters:
+        """A start for EM at ``components``, to which the plain fit's weights need not apply.
+
+        ``held`` (K,) says how firmly each will be held there, from 0 to 1.
+        """
+        weights = np.full(len(components), 1 / len(components))
+        return plain.replace(components=components, weights=weights)
+
+    def attributes(self, data: D, state: Any) -> dict[str, Any]:
+        """Fitted attributes beside the parameters. ``state`` is the last round's, if any."""
+        return {}
+
     def second_start(self, data: D) -> Parameters | None:
         """Another start for refinement, where the moments' own is apt to be a poor one."""
         return None
 
-    def line_search(
-        self, data: D, start: Parameters, refined: Parameters, credit: float
-    ) -> Parameters:
+    def line_search(self, data: D, start: Parameters, last: Round, credit: float) -> Parameters:
         """The part of a refinement that the rows support, given ``credit`` nats of penalty.
 
         An exact E-step needs none.
         """
-        return refined
+        return last.parameters
 
     def review(self, data: D, parameters: Parameters, by_moments: bool) -> Notes:
         """Notes on components that the data do not support."""

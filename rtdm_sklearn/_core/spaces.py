@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import autograd.numpy as anp
 import numpy as np
 
-from .arrays import Array, normalize, row_sums
+from .arrays import Array, normalize, ratio, row_dots, row_sums
 from .descent import PseudoCounts
 from .parameters import Parameters
 from .tilting import tilt_rows
@@ -20,6 +20,8 @@ PSEUDO_LENGTH = 1e12
 # falls below the first, and its largest entry grows by more than the second.
 _SAME_DIRECTION = 0.98
 _PEAK_GROWTH = 1.3
+# Derived: enough halvings for a share to be exact to 1e-9.
+_BISECTIONS = 32
 
 
 class Scale(NamedTuple):
@@ -57,6 +59,26 @@ class Space(ABC):
     @abstractmethod
     def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
         """Pseudo-data that join the M-step which gave ``parameters``."""
+
+    @abstractmethod
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        """Rows and weights that hold ``masses`` observations at each of ``components``."""
+
+    @abstractmethod
+    def complete(self, target: Array, components: Array) -> Array:
+        """``target``, with what it does not know (NaN) taken from ``components``."""
+
+    @abstractmethod
+    def noise(self, components: Array, scale: Scale) -> Array:
+        """The variance of each entry of a component, as estimated from one observation."""
+
+    @abstractmethod
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        """For each pair of rows, the two Kullback-Leibler divergences of an observation, added."""
+
+    @abstractmethod
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        """For each row, the share of the way from ``start`` to ``end`` nearest to ``truth``."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +120,29 @@ class Simplex(Space):
     def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
         return _AddedCounts(parameters, scale.n_samples * scale.row_size, n_pseudo * scale.row_size)
 
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        return PSEUDO_LENGTH * components, masses / PSEUDO_LENGTH
+
+    def complete(self, target: Array, components: Array) -> Array:
+        # A target knows nothing of other columns, not even how much of a component they make up.
+        unknown, known = np.isnan(target), np.nan_to_num(target)
+        factors = ratio(np.sum(components, axis=1, where=~unknown), known.sum(axis=1))
+        return np.where(unknown, components, known * factors[:, None])
+
+    def noise(self, components: Array, scale: Scale) -> Array:
+        return components
+
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        # The second rows may be an extrapolation past the simplex's edge.
+        logs = np.log((np.maximum(second, 1e-3 * first) + 1e-30) / (first + 1e-30))
+        return np.sum((second - first) * logs, axis=1)
+
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        shares, move = np.full((len(start), 1), 0.5), end - start
+        for step in 0.5 ** np.arange(2, _BISECTIONS):
+            shares += step * np.sign(row_dots(truth, move / (start + shares * move)))
+        return shares[:, 0]
+
 
 @dataclass(frozen=True)
 class Real(Space):
@@ -127,6 +172,23 @@ class Real(Space):
 
     def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
         return _AddedPoints(parameters, scale, n_pseudo)
+
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        return components, masses
+
+    def complete(self, target: Array, components: Array) -> Array:
+        return np.where(np.isnan(target), components, target)
+
+    def noise(self, components: Array, scale: Scale) -> Array:
+        assert scale.variances is not None
+        return np.broadcast_to(scale.variances[:, None], components.shape)
+
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        return np.sum((first - second) ** 2, axis=1) / scale.variances
+
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        move = end - start
+        return np.clip(ratio(row_dots(truth - start, move), row_dots(move, move))[:, 0], 1e-9, 1)
 
 
 class _AddedCounts(PseudoCounts):

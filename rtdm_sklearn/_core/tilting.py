@@ -12,6 +12,8 @@ from .traced import fused, section
 
 # Derived: exp of this, squared, is still finite.
 _MAX_TILT = 300.0
+# Fixed: the least share of an entry that a first guess keeps.
+_LEAST_KEPT = 1e-3
 
 
 @fused
@@ -35,6 +37,11 @@ def tilt(reference: Array, offsets: Array) -> tuple[Array, Callable[[Array], Any
         return (slope - divergence) * growth, slope * tilted
 
     return result, pull_back
+
+
+def offsets_for(reference: Array, moves: Array) -> Array:
+    """The offsets that tilt ``reference`` by ``moves``, as far as its entries stay positive."""
+    return np.log(np.maximum(1 + moves / reference, _LEAST_KEPT))
 
 
 def tilt_rows(reference: Array, offsets: Array) -> tuple[Array, Array]:

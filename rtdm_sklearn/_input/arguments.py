@@ -24,6 +24,14 @@ def check_count(value: Any, name: str, lowest: int) -> int:
     return int(value)
 
 
+def check_auto_or_count(value: Any, name: str) -> int | str:
+    if isinstance(value, str) and value == "auto":
+        return value
+    if not _is(value, Integral) or value < 0:
+        raise ValueError(f"{name} must be 'auto' or an int of at least 0; got {value!r}.")
+    return int(value)
+
+
 def check_real(value: Any, name: str, *, positive: bool = False, other: str = "") -> float:
     if not _is(value, Real) or not 0 <= value < np.inf or (positive and value == 0):
         bound = "above 0" if positive else "of at least 0"

@@ -93,6 +93,9 @@ def _estimator(record: Record) -> Record:
         plain = state.pop("_plain")
         last = "doc_topic_prior" if record.tag == "RegularizedTensorLDA" else "covariances"
         plain[last] = plain.pop("dispersions")
+        state["n_refine_iter_"] = record["parameters"]["refine_iter"]
+        if record.tag == "RegularizedTensorLDA":
+            state["topic_word_prior_"] = 0.05  # that release had no other
         fit = {
             "plain": plain,
             "penalties": state.pop("_penalties"),

@@ -23,7 +23,7 @@ from .values import Record
 
 RECORDS = {
     "estimator": ("name", "own", "arguments", "attributes", "fit", "output"),
-    "prior": ("components", "feature_names", "component_names"),
+    "prior": ("components", "feature_names", "component_names", "as_input", "learned_axes"),
     "callable": ("name",),
 }
 

@@ -7,6 +7,7 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 """
 
 from ._pyldavis import to_pyldavis
+from ._seeds import seed_summary
 from ._tables import (
     coherence_scorer,
     regularizer_effect,
@@ -19,6 +20,7 @@ from ._tables import (
 __all__ = [
     "coherence_scorer",
     "regularizer_effect",
+    "seed_summary",
     "to_pyldavis",
     "top_documents",
     "top_words",

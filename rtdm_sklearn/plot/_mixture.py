@@ -73,13 +73,13 @@ class MixtureDisplay:
                 raise ValueError(f"features must be two known names or positions; got {features}.")
             plane = np.equal.outer(np.arange(n_features), columns).astype(float)
             labels = list(fitted.words[columns])
-        named = model._component_names
+        named = dict(enumerate(model._component_names))
         return cls(
             points=fitted.rows(X) @ plane,
             pseudo_points=model.pseudo_data_ @ plane,
             before=model.unregularized_components_ @ plane,
             after=model.means_ @ plane,
-            names=np.array([*named, *map(str, range(len(named), len(fitted.names)))]),
+            names=np.array([named.get(i) or str(i) for i in range(len(fitted.names))]),
             axis_labels=labels,
         ).plot(ax)
 

@@ -24,7 +24,6 @@ class Inputs(NamedTuple):
     space: Space
     feature_names: Array | None
     components: Array
-    sum_rows: Callable[[Callable[[Any, Array], Any]], Any] | None
     warn: Callable[[str], None]
 
 
@@ -38,8 +37,9 @@ class SimpleRegularizer(BaseEstimator, ABC):
     @abstractmethod
     def _penalty(self, inputs: Inputs) -> Penalty: ...
 
-    @abstractmethod
-    def _auto_lam(self, context: Context, penalty: Penalty) -> float: ...
+    def _auto_lam(self, context: Context, penalty: Penalty) -> float | None:
+        """None suits a penalty with a target, which the data weigh."""
+        return None
 
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
@@ -53,14 +53,14 @@ class SimpleRegularizer(BaseEstimator, ABC):
         # Outside a fit, there is no model to say where they lie.
         on_simplex = plain.min() >= 0 and np.allclose(plain.sum(axis=1), 1, atol=1e-2)
         space = Simplex() if on_simplex else Real()
-        penalty = self._penalty(Inputs(space, None, plain, None, _warn_now))
+        penalty = self._penalty(Inputs(space, None, plain, _warn_now))
         return penalty.value(components[penalty.order(plain)])
 
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
         space, names, components = context.space, context.feature_names, context.components
         self.check_before_fit(components.shape, names, space)
-        penalty = self._penalty(Inputs(space, names, components, context.sum_rows, context.warn))
+        penalty = self._penalty(Inputs(space, names, components, context.warn))
         return replace(penalty, auto_lam=self._auto_lam(context, penalty))
 
 

@@ -70,6 +70,11 @@ class Columns:
         return ", ".join(parts) + (f" and {more} more" if more > 0 else "")
 
 
+def listed(names: Sequence[Any]) -> str:
+    more = len(names) - _MAX_LISTED
+    return ", ".join(map(repr, names[:_MAX_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
 def string_labels(labels: Any) -> list[str] | None:
     """A data frame's labels, if they are names and not just positions."""
     if labels is None or callable(labels) or not all(isinstance(label, str) for label in labels):

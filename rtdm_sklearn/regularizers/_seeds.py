@@ -2,45 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 
-from .._core.arrays import Array, normalize
-from .._core.penalty import Context, Penalty
+from .._core.arrays import Array, Sparse, normalize, ratio
+from .._core.penalty import Context, Penalty, assign
 from .._core.spaces import Space
 from .._core.traced import section
-from .._input.arguments import check_real
 from ._base import Inputs, SimpleRegularizer, require_simplex
-from ._names import Columns
+from ._identified import room_to_choose
+from ._names import Columns, listed
+from ._seed_lists import SeedLists, analyzed, by_topic, read_lists
+from ._seed_review import found_themes, review
 from ._spreading import spread_seeds
 
-# Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns.
+# Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns,
+# and gets this many units of its own.
 _BAN = 5.0
-# Tuned on newsgroups and bbc_news.
-_UNITS = 20
+_BAN_UNITS = 20
+# Tuned on newsgroups and bbc_news: a spread weighs this many times the tokens that it came from.
+_HOLD = 20.0
+# Fixed: however well the data identify the topics, a list is worth this many tokens of its topic,
+# in which the seeds gain this probability.
+_LEAST_TOKENS = 10.0
+_BOOST = 0.03
 
 
-class _Lists(NamedTuple):
-    weights: Array  # (n_lists, D)
-    banned: Array  # (n_lists + 1, D); the last row is for every topic
-    skipped: str
+def _totals(X: Sparse, weights: Array) -> Array:
+    return weights @ X
 
 
-def _weighted_words(words: Any, label: str) -> list[tuple[Any, float]]:
-    if isinstance(words, str | bytes) or not hasattr(words, "__len__"):
-        raise ValueError(
-            f"SeedWords needs a list of words for {label}, but got {words!r}. Put it in a list: "
-            f"[{words!r}]."
-        )
-    if isinstance(words, Mapping) or (hasattr(words, "iloc") and words.dtype.kind in "fiu"):
-        return [
-            (word, check_real(weight, f"The weight of the seed {word!r}", positive=True))
-            for word, weight in words.items()
-        ]
-    return [(word, 1.0) for word in words]
+def _no_less(topics: Array, floors: Array) -> Array:
+    """No seed may end up less likely than it was without its list."""
+    kept = np.where(floors > 0, np.maximum(topics, floors), 0)
+    others, rest = topics * (floors == 0), np.maximum(1 - kept.sum(axis=1), 1e-3)
+    return normalize(kept + others * ratio(rest, others.sum(axis=1))[:, None])
 
 
 class SeedWords(SimpleRegularizer):
@@ -48,14 +50,18 @@ class SeedWords(SimpleRegularizer):
 
     Rewarding the seeds' own probability would only paste them onto unchanged topics. So each list
     is spread over the documents that contain its words, and the penalty is the cross-entropy from
-    that spread to the topic. Seeds work best with ``n_pseudo=1.0`` and ``refine_iter=10``.
+    that spread to the topic. Where the data identify the topics by themselves, seeds only name
+    them. The fit warns of a theme that it did not find, and
+    `~rtdm_sklearn.inspection.seed_summary` shows how each list fared.
 
     Parameters
     ----------
     seeds : list of lists, or mapping from topic name to list
         Words (or column positions) for some or all topics. A mapping from words to positive
-        weights may stand for any list, and a word may be in several. Unknown words are skipped
-        with a warning.
+        weights may stand for any list, and a word may be in several. A star stands for any
+        letters, as in "elect*". In a `~rtdm_sklearn.TextTopicModel`, words and phrases go through
+        the vectorizer's analyzer. Words that are unknown, or in no row, get a warning; a list
+        of nothing else is an error.
     banned : list, or mapping from topic name or number to list, optional
         Words to push down: in every topic, or in the given seeded topics. To remove a word
         altogether, make it a stop word.
@@ -65,59 +71,19 @@ class SeedWords(SimpleRegularizer):
         self.seeds = seeds
         self.banned = banned
 
-    def _topics(self) -> dict[Any, Any]:
-        if isinstance(self.seeds, str) or not hasattr(self.seeds, "__len__") or not len(self.seeds):
-            raise ValueError(
-                "seeds must be a list of word lists, or a mapping from topic names to word lists; "
-                f"got {self.seeds!r}."
-            )
-        return dict(self.seeds.items() if hasattr(self.seeds, "items") else enumerate(self.seeds))
+    def _lists(self, n_features: int, names: Array | None) -> SeedLists:
+        return read_lists(self.seeds, self.banned, n_features, names)
 
-    def _bans(self, topics: list[Any]) -> dict[int, Any]:
-        if not isinstance(self.banned, Mapping):
-            return {} if self.banned is None else {len(topics): self.banned}
-        places = {
-            key: place for keys in (range(len(topics)), topics) for place, key in enumerate(keys)
-        }
-        if unknown := [key for key in self.banned if key not in places]:
-            raise ValueError(f"banned refers to {unknown}, but the seeded topics are {topics}.")
-        return {places[key]: words for key, words in self.banned.items()}
-
-    def _lists(self, n_features: int, names: Array | None, explain: bool = False) -> _Lists:
-        topics, columns = self._topics(), Columns(n_features, names, "SeedWords")
-        unknown: list[str] = []
-
-        def row(words: Any, label: str) -> Array:
-            weights = np.zeros(n_features)
-            for word, weight in _weighted_words(words, label):
-                column = columns.find(word)
-                if column is None:
-                    unknown.append(word)
-                else:
-                    weights[column] = weight
-            return weights
-
-        weights, banned = (
-            np.zeros((len(topics), n_features)),
-            np.zeros((len(topics) + 1, n_features)),
-        )
-        for place, (topic, words) in enumerate(topics.items()):
-            n_before = len(unknown)
-            weights[place] = row(words, f"topic {topic!r}")
-            if not weights[place].any():
-                raise ValueError(
-                    f"The seed list of topic {topic!r} has no known word: "
-                    f"{columns.describe(unknown[n_before:]) or 'it is empty'}. Give it a word from "
-                    "the vocabulary, or drop the list."
-                )
-        for place, words in self._bans(list(topics)).items():
-            banned[place] = row(words, "banned")
-        if (weights * (banned[:-1] + banned[-1])).any():
-            raise ValueError(
-                "A word is both a seed of a topic and banned from it. Drop one of them."
-            )
-        skipped = columns.describe(list(dict.fromkeys(unknown))) if explain and unknown else ""
-        return _Lists(normalize(weights), banned, skipped)
+    def for_text(self, analyze: Callable[[str], Sequence[str]]) -> SeedWords:
+        """A copy in a vectorizer's terms. `~rtdm_sklearn.TextTopicModel` calls this."""
+        other = copy.copy(self)
+        seeds = {k: analyzed(v, f"topic {k!r}", analyze) for k, v in by_topic(self.seeds).items()}
+        other.seeds = seeds if hasattr(self.seeds, "items") else list(seeds.values())
+        if isinstance(self.banned, Mapping):
+            other.banned = {k: analyzed(v, "banned", analyze) for k, v in self.banned.items()}
+        elif self.banned is not None:
+            other.banned = analyzed(self.banned, "banned", analyze)
+        return other
 
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
@@ -131,29 +97,75 @@ class SeedWords(SimpleRegularizer):
             )
 
     def _penalty(self, inputs: Inputs) -> Penalty:
-        weights, banned, skipped = self._lists(
-            inputs.components.shape[1], inputs.feature_names, explain=True
-        )
-        if skipped:
-            inputs.warn(f"SeedWords skipped words that are not in the vocabulary: {skipped}.")
-        targets, corpus = weights, 0.0
-        if inputs.sum_rows is not None:
-            targets, corpus = spread_seeds(weights, inputs.sum_rows, len(inputs.components))
-        targets = normalize(targets * (banned[:-1] + banned[-1] == 0))
-        bans = np.tile(banned[-1], (len(inputs.components), 1))
-        bans[: len(targets)] += banned[:-1]
+        lists = self._lists(inputs.components.shape[1], inputs.feature_names)
+        return self._pull(normalize(lists.weights), lists, len(inputs.components), 0.0)
 
-        def value(A: Array) -> Array:
-            entropy = -anp.sum(targets * anp.log(section(A, np.s_[: len(targets), :]) + 1e-100))
-            return entropy + _BAN * anp.sum(bans * A) if bans.any() else entropy
+    def _pull(self, targets: Array, lists: SeedLists, n_topics: int, corpus: Array) -> Penalty:
+        """Cross-entropy from ``targets``, and the bans, as the penalty's two parts."""
+        bans = np.tile(lists.banned[-1], (n_topics, 1))
+        bans[: len(targets)] += lists.banned[:-1]
+        targets = normalize(targets * (bans[: len(targets)] == 0))
 
-        named = hasattr(self.seeds, "items")
-        return Penalty(
-            value,
+        def entropy(A: Array) -> Array:
+            return -anp.sum(targets * anp.log(section(A, np.s_[: len(targets), :]) + 1e-100))
+
+        pull = Penalty(
+            entropy,
             # Against the corpus, or a lone list would claim whichever topic is broadest.
             match_cost=lambda A: (corpus - targets) @ np.log(A + 1e-100).T,
-            component_names=[str(name) for name in self._topics()] if named else None,
+            component_names=list(map(str, lists.keys)) if hasattr(self.seeds, "items") else None,
+            target=targets,
+        )
+        if not bans.any():
+            return pull
+        ban = Penalty(lambda A: anp.sum(bans * A), match_cost=pull.match_cost)
+        return replace(
+            pull,
+            value=lambda A: entropy(A) + _BAN * ban.value(A),
+            target=None,
+            parts=[(1.0, pull), (1.0, ban)],
         )
 
-    def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        return _UNITS * context.unit(penalty)
+    def _warn_of_unused(self, lists: SeedLists, totals: Array, context: Context) -> None:
+        names = context.feature_names
+        if lists.unknown:
+            unknown = Columns(len(totals), names, "SeedWords").describe(lists.unknown)
+            context.warn(f"SeedWords skipped words that are not in the vocabulary: {unknown}.")
+        labels = np.arange(len(totals)) if names is None else names
+        for key, seeds in zip(lists.keys, lists.weights, strict=True):
+            absent = listed(labels[(seeds > 0) & (totals == 0)].tolist())
+            if seeds @ totals == 0 and not context.is_partial:
+                raise ValueError(
+                    f"The seed list of topic {key!r} has no known word: {absent} are in no row. "
+                    "Give it a word that the rows use, or drop the list."
+                )
+            if absent:
+                context.warn(f"Seeds of topic {key!r} are in no row, and steer nothing: {absent}.")
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        plain, names = context.components, context.feature_names
+        self.check_before_fit(plain.shape, names, context.space)
+        lists, totals = self._lists(plain.shape[1], names), context.sum_rows(_totals)
+        self._warn_of_unused(lists, totals, context)
+        seeds, corpus = lists.weights, normalize(totals + 0.5)
+        spread, shares, members = spread_seeds(seeds, totals, context)
+        room = room_to_choose(totals, context)
+        # A rare topic's seeds may be mostly in other topics' documents, so they have a say too.
+        signature = room * (spread - corpus) + (1 - room) * seeds
+        matched = plain[assign(-signature @ np.log(plain + 0.01 * corpus).T)[: len(seeds)]]
+        spread = _no_less(spread, matched * (seeds > 0))
+        # If the data leave no choice, a plain topic that has the theme is the best guess at it.
+        guess = np.where(found_themes(seeds, matched, corpus)[:, None], matched, spread)
+        tokens = _HOLD * room * shares * totals.sum()
+        counts = tokens[:, None] * spread + _LEAST_TOKENS * (guess + _BOOST * seeds)
+        penalty = self._pull(counts, lists, len(plain), corpus)
+        (_, pull), *bans = penalty.terms()
+        pull = replace(
+            pull,
+            target_weight=counts.sum(axis=1) * context.n_samples / totals.sum(),
+            members=members,
+            review=partial(review, lists.keys, seeds * (totals > 0)),
+        )
+        bans = [(1.0, replace(ban, auto_lam=_BAN_UNITS * context.unit(ban))) for _, ban in bans]
+        return replace(penalty, parts=[(1.0, pull), *bans]) if bans else pull

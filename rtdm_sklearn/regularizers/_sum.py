@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._core.arrays import Array
-from .._core.penalty import Context, Penalty, check_before_fit
+from .._core.penalty import Context, Penalty, check_before_fit, for_text
 from .._core.spaces import Space
 from .._input.arguments import check_real, check_regularizer
-
-# Tuned on the two reviews. A target leaves some components with few real rows, which a reward for
-# extremes would capture.
-_BESIDE_A_TARGET = 0.25
+from ._places import apart
 
 
 class Sum(BaseEstimator):
@@ -29,8 +27,9 @@ class Sum(BaseEstimator):
     ----------
     regularizers : list of (str, callable)
         Named parts. A search reaches them as ``regularizer__name`` and
-        ``regularizer__name__parameter``. Parts that place components (seeds, priors) all claim
-        the first places, in order.
+        ``regularizer__name__parameter``. Parts that place components (seeds, priors) get places
+        of their own, in order, and share a place where they give it one name. If there are too
+        few components for that, all claim the first places.
     weights : list of float, or mapping from name to float, optional
         The parts' weights; 1 by default. Zero switches a part off.
     """
@@ -86,6 +85,12 @@ class Sum(BaseEstimator):
         for _, part in self._terms():
             check_before_fit(part, shape, feature_names, space)
 
+    def for_text(self, analyze: Callable[[str], Sequence[str]]) -> Sum:
+        """A copy in a vectorizer's terms. `~rtdm_sklearn.TextTopicModel` calls this."""
+        other, parts = copy.copy(self), (for_text(part, analyze) for _, part in self._terms())
+        other.regularizers = list(zip(self._named(), parts, strict=True))
+        return other
+
     def __call__(self, components: Array) -> Array:
         """The weighted sum of the parts' penalties."""
         return sum(weight * part(components) for weight, part in self._terms())
@@ -98,7 +103,7 @@ class Sum(BaseEstimator):
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
         terms = self._terms()
-        scaled = []
+        weights, penalties = [], []
         for (weight, part), name, summary in zip(
             terms, self._named(), context.summary or [None] * len(terms), strict=True
         ):
@@ -109,12 +114,14 @@ class Sum(BaseEstimator):
                     f"Sum's part {name!r} has no gradient at the plain fit; it was skipped."
                 )
             elif weight > 0:
-                scaled.append((weight * (penalty.auto_lam if context.lam_is_auto else 1), penalty))
+                weights.append(weight)
+                penalties.append(penalty)
+        parts = list(zip(weights, apart(penalties, context.components), strict=True))
+        scaled = [(w * (p.auto_lam or 0.0) if context.lam_is_auto else w, p) for w, p in parts]
+        names: dict[int, str] = {}
+        for _, part in reversed(parts):
+            names |= {i: name for i, name in enumerate(part.component_names or ()) if name}
         costs = [(weight, part.match_cost) for weight, part in scaled if part.match_cost]
-        if costs and context.lam_is_auto:
-            scaled = [
-                (w * (1 if part.match_cost else _BESIDE_A_TARGET), part) for w, part in scaled
-            ]
 
         def match_cost(A: Array) -> Array:
             tables = [weight * np.asarray(cost(A)) for weight, cost in costs]
@@ -128,5 +135,6 @@ class Sum(BaseEstimator):
             match_cost=match_cost if costs else None,
             auto_lam=1.0 if scaled else 0.0,
             cautious=all(part.cautious for _, part in scaled),
-            component_names=next((p.component_names for _, p in scaled if p.component_names), None),
+            component_names=[names.get(i) for i in range(max(names, default=-1) + 1)],
+            parts=parts,
         )

@@ -14,24 +14,48 @@ from .._core.arrays import Array, normalize
 from .._core.penalty import Context, Penalty
 from .._core.spaces import Simplex, Space
 from .._core.traced import section
+from .._estimator import MomentEstimator
+from .._unwrap import unwrap
 from ._base import Inputs, SimpleRegularizer
+from ._coordinates import check_same_axes, misfit
 from ._names import align, unnamed_data_message
 from ._priors import OWNER, Prior, read_prior
 
 _LOSSES = ("auto", "cross_entropy", "euclidean")
-# Tuned on the paper's figure 2: the units for topics, which fade once the rows are this many times
-# the pseudo-data.
-_TOPIC_UNITS = 10
-_FADING_ROWS = 10
-# Tuned on pendigits and mnist5k: further units for a mixture, for each unit of sampling error.
-_NOISE_UNITS = 5
+# Fixed: a prior is warned of if it covers less than this share of the tokens (for a mixture, if
+# less than this share of its own columns is found), or less than this share of the words.
+_LEAST_OVERLAP = 0.5
+_LEAST_WORDS = 0.1
+
+
+def _aligned(
+    prior: Prior, n_features: int, names: Array | None, space: Space
+) -> tuple[Prior, Array]:
+    own, columns = align(prior.feature_names, prior.components.shape[1], n_features, names, OWNER)
+    rows = prior.components[:, own]
+    if not isinstance(space, Simplex):
+        return prior._replace(components=rows), columns
+    if len(columns) == 1 < n_features:
+        raise ValueError(
+            f"{OWNER} shares only 1 word, {prior.feature_names[own[0]]!r}, with the {n_features} "
+            "of X, and an overlap of one word says nothing of a topic. Check that both name their "
+            "columns alike (case, stems, prefixes), or use SeedWords."
+        )
+    if rows.min() < 0 or rows.sum(axis=1).min() == 0:
+        raise ValueError(
+            f"{OWNER} has a negative entry, or a row with no weight on the data's words: they "
+            f"share {len(columns)} of {n_features}. Each row must be a topic: drop those that are "
+            "not."
+        )
+    return prior._replace(components=normalize(rows)), columns
 
 
 class Transfer(SimpleRegularizer):
     """Pull the components towards known ones.
 
     Prior row ``i`` is matched to one component, which becomes component ``i``. With fewer prior
-    rows than components, the others stay free; with more, the best-matching rows are used.
+    rows than components, the others stay free; with more, the best-matching rows are used. With
+    ``lam="auto"``, the data decide how hard each row pulls, so a wrong prior costs next to nothing.
 
     Parameters
     ----------
@@ -39,7 +63,8 @@ class Transfer(SimpleRegularizer):
         One row for each known component. A model may be one of this package's, or
         scikit-learn's (topic models, mixtures, k-means, and pipelines or searches that end in
         one); it stays fitted through ``clone``. Topics are normalised. A frame's index names
-        the components.
+        the components. A pipeline's means are converted if the new rows are like its input. Of a
+        model that was itself transferred, only the components are kept.
     loss : {"auto", "cross_entropy", "euclidean"}, default="auto"
         "euclidean" is ``norm(A - prior)``, as in the paper; "cross_entropy" is
         ``-sum(prior * log(A))``. "auto" is the latter for topics and the former for mixtures.
@@ -53,38 +78,76 @@ class Transfer(SimpleRegularizer):
         self.loss = loss
         self.feature_names = feature_names
 
+    @property
+    def prior(self) -> Any:
+        return self.__dict__["prior"]
+
+    @prior.setter
+    def prior(self, prior: Any) -> None:
+        # A model that is transferred day after day would otherwise keep all its ancestors.
+        model = unwrap(prior).estimator if hasattr(prior, "get_params") else None
+        if isinstance(model, MomentEstimator) and hasattr(model, "components_"):
+            chained = any(isinstance(value, Transfer) for value in model.get_params().values())
+            prior = read_prior(prior) if chained else prior
+        self.__dict__["prior"] = prior
+
     def __sklearn_clone__(self) -> Transfer:
         return copy.deepcopy(self)  # the default would unfit a model given as the prior
 
-    def _aligned(self, n_features: int, names: Array | None, space: Space) -> tuple[Prior, Array]:
-        """The prior on the columns that it shares with the data, and those columns."""
+    def _candidates(
+        self, n_features: int, names: Array | None, space: Space
+    ) -> list[tuple[Prior, Array]]:
+        """Each form of the prior that suits the data, on the columns that they share, and those."""
         if not isinstance(self.loss, str) or self.loss not in _LOSSES:
             raise ValueError(f"Transfer's loss must be one of {_LOSSES}; got {self.loss!r}.")
         if self.loss == "cross_entropy" and not isinstance(space, Simplex):
             raise ValueError("loss='cross_entropy' is for topics. For a mixture, use 'euclidean'.")
         prior = read_prior(self.prior)
         if self.feature_names is not None:
-            prior = prior._replace(feature_names=self.feature_names)
-        width = prior.components.shape[1]
-        own, columns = align(prior.feature_names, width, n_features, names, OWNER)
-        rows = prior.components[:, own]
-        if isinstance(space, Simplex):
-            if rows.min() < 0 or rows.sum(axis=1).min() == 0:
-                raise ValueError(
-                    f"{OWNER} has a negative entry, or a row with no weight on the data's words. "
-                    "Each row must be a topic: drop those that are not."
-                )
-            rows = normalize(rows)
-        return prior._replace(components=rows), columns
+            prior = prior._replace(feature_names=self.feature_names, as_input=None)
+        found, errors = [], []
+        for form in filter(None, [prior, prior.as_input]):
+            try:
+                found.append(_aligned(form, n_features, names, space))
+            except ValueError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        return found
+
+    def _chosen(self, inputs: Inputs | Context) -> tuple[Prior, Array]:
+        components = inputs.components
+        forms = self._candidates(components.shape[1], inputs.feature_names, inputs.space)
+        return min(forms, key=lambda form: misfit(form[0].components, form[1], components))
 
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:
-        self._aligned(shape[1], feature_names, space)
+        self._candidates(shape[1], feature_names, space)
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        prior, columns = self._chosen(context)
+        if prior.learned_axes:
+            distance = misfit(prior.components, columns, context.components)
+            check_same_axes(prior.learned_axes, distance, context)
+        n_own = len(columns if prior.feature_names is None else prior.feature_names)
+        n_features, cover = context.components.shape[1], len(columns) / n_own
+        overlap = f"{len(columns)} of its {n_own} columns with the {n_features} of X"
+        if isinstance(context.space, Simplex):
+            tokens = (context.weights @ context.components)[columns].sum()
+            overlap += f", and those hold {tokens:.0%} of the tokens"
+            cover = min(tokens, _LEAST_OVERLAP * len(columns) / (_LEAST_WORDS * n_features))
+        if cover < _LEAST_OVERLAP:
+            context.warn(
+                f"{OWNER} shares only {overlap}. It says nothing of the others. Check that both "
+                "name their columns alike (case, stems, prefixes)."
+            )
+        return super().bind(context)
 
     def _penalty(self, inputs: Inputs) -> Penalty:
         n_components, n_features = inputs.components.shape
-        prior, columns = self._aligned(n_features, inputs.feature_names, inputs.space)
+        prior, columns = self._chosen(inputs)
         if prior.feature_names is not None and inputs.feature_names is None:
             inputs.warn(unnamed_data_message(OWNER))
         targets, names = prior.components, prior.component_names
@@ -118,14 +181,6 @@ class Transfer(SimpleRegularizer):
                 return -anp.sum(targets * anp.log(matched + 1e-100))
             return anp.sqrt(anp.sum((matched - targets) ** 2) + (corner + 1e-300))
 
-        return Penalty(value, match_cost=match_cost, component_names=names)
-
-    def _auto_lam(self, context: Context, penalty: Penalty) -> float:
-        if isinstance(context.space, Simplex):
-            # The unit grows with the rows. Unchecked, it would drive a few pseudo-documents to
-            # extremes that still move similar topics, however many real rows disagree.
-            share = max(context.n_pseudo, 1) / (context.n_samples + context.n_pseudo)
-            return _TOPIC_UNITS * min(_FADING_ROWS * share, 1) * context.unit(penalty)
-        # A mean's sampling error grows with the features per row, and the pull must match it.
-        noise = np.sqrt(context.components.size / context.n_samples)
-        return float((1 + _NOISE_UNITS * noise) * context.unit(penalty))
+        target = np.full((len(targets), n_features), np.nan)
+        target[:, columns] = targets
+        return Penalty(value, match_cost=match_cost, component_names=names, target=target)

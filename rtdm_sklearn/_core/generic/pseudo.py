@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 from ..arrays import Array
 from ..decomposer import Decomposer
@@ -17,7 +19,7 @@ from ..parameters import Parameters
 from ..pseudo_data import follow
 from ..rows import Block, JoinedRows, Rows, add
 from ..spaces import PSEUDO_LENGTH, Scale
-from ..tilting import tilt_rows
+from ..tilting import offsets_for, tilt_rows
 from .sums import BlockSums, Sketch, sketch
 
 # Fixed: enough drawn points that their own sampling error barely moves a fit.
@@ -31,6 +33,8 @@ class Moves(NamedTuple):
     shares: Array  # (n_rows,) of the pseudo-data's weight
     # The rows, and the cost of each for one real row that it stands for.
     apply: Callable[[Array], tuple[Array, Array]]
+    # The variables that follow a move of the components.
+    following: Callable[[Array], Array]
 
 
 def tilted_components(plain: Parameters, scale: Scale) -> Moves:
@@ -38,7 +42,9 @@ def tilted_components(plain: Parameters, scale: Scale) -> Moves:
         rows, divergences = tilt_rows(plain.components, variables)
         return PSEUDO_LENGTH * rows, scale.row_size * divergences
 
-    return Moves(plain.components.shape, plain.weights, apply)
+    return Moves(
+        plain.components.shape, plain.weights, apply, partial(offsets_for, plain.components)
+    )
 
 
 def shifted_sample(
@@ -51,7 +57,10 @@ def shifted_sample(
     def apply(variables: Array) -> tuple[Array, Array]:
         return start + deviation * variables, anp.sum(variables**2, axis=1) / 2
 
-    return Moves(start.shape, np.full(N_DRAWN, 1 / N_DRAWN), apply)
+    def following(moves: Array) -> Array:
+        return moves[cdist(start, plain.components).argmin(axis=1)] / deviation
+
+    return Moves(start.shape, np.full(N_DRAWN, 1 / N_DRAWN), apply, following)
 
 
 def recover(
@@ -98,6 +107,9 @@ class GenericPseudoRows(PseudoRows):
     def block(self, variables: Array) -> Block:
         rows = self._moves.apply(variables)[0]
         return Block(rows, self._weights / self._model.row_weights(rows))
+
+    def moved_by(self, moves: Array) -> Array:
+        return self._moves.following(moves)
 
     def refresh(self, variables: Array) -> Parameters:
         model, block = self._model, self.block(variables)

@@ -13,10 +13,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from ..arrays import Array, ratio
+from ..evidence import Pull, shrink
 from ..model import MomentModel
 from ..parameters import NotIdentified, Parameters
+from ..pseudo_data import follow
 from ..rows import Block, JoinedRows, LocalRows, Rows
-from ..solver import Data, MomentFit, Notes, Solver
+from ..solver import Data, MomentFit, Notes, Round, Solver
 from ..spaces import Scale
 from ..stream import Stream, Summary, summary_rank
 from .pseudo import N_DRAWN, GenericPseudoRows, recover, shifted_sample, tilted_components
@@ -34,6 +36,7 @@ class GenericData(Data):
     sources: Rows  # of `BlockSums`, and a stream's `Sketch`
     totals: Totals
     sketch: Sketch | None = None
+    plain: Parameters | None = None
 
 
 def _log_likelihood(model: MomentModel, parameters: Parameters, block: Block) -> float:
@@ -82,7 +85,8 @@ class GenericSolver(Solver[GenericData]):
                     f"instead, give {type(self.model).__name__} sufficient_statistics and maximize."
                 ) from None
             return MomentFit(data, None, str(cause))
-        return MomentFit(data, self._checked(data, parameters).sorted())
+        plain = self._checked(data, parameters).sorted()
+        return MomentFit(replace(data, plain=plain), plain)
 
     def _maximize(self, data: GenericData, posterior: Any) -> Parameters:
         if not self.model._supplies("maximize"):
@@ -100,13 +104,22 @@ class GenericSolver(Solver[GenericData]):
         offsets = size / data.n_samples * first / weight @ directions
         parameters = self._maximize(data, partial(_random_posterior, directions, offsets))
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
-            parameters = self.em_step(data, parameters, None)[0]
+            parameters = self._maximize(data, partial(self.model.posterior, parameters))
         return parameters.sorted()
 
-    def em_step(
-        self, data: GenericData, parameters: Parameters, state: Any
-    ) -> tuple[Parameters, Any]:
-        return self._maximize(data, partial(self.model.posterior, parameters)), None
+    def em_step(self, data: GenericData, last: Round, pull: Pull) -> Round:
+        score, size = self.log_likelihood(data, last.parameters), data.totals.size
+        if pull.learned is None or self.model._supplies("maximize"):
+            found = self._maximize(data, partial(self.model.posterior, last.parameters))
+        else:  # without an EM step, only the moments' answer can speak for the data
+            assert data.plain is not None
+            found = data.plain.take(follow(last.parameters.components, data.plain.components))
+        if pull.is_empty:
+            return Round(found, score / size)
+        components, learned, cost = shrink(
+            self.model.space, found.components, size * found.weights, self.scale(data, found), pull
+        )
+        return Round(found.replace(components=components), (score - cost) / size, None, learned)
 
     def pseudo_rows(
         self, data: GenericData, plain: Parameters, n_pseudo: float, random: np.random.RandomState

@@ -72,14 +72,27 @@ def expect(centred: Parameters, with_sums: bool, points: Points) -> Statistics:
     )
 
 
-def maximize(centred: Parameters, statistics: Statistics, floor: float) -> Parameters:
-    """New weights and variances, and new means if the statistics hold sums."""
+def cluster_means(centred_means: Array, statistics: Statistics) -> Array:
+    """The mean of each cluster's rows. A cluster without any stays where it is."""
+    counts = statistics.counts[:, None]
+    return centred_means + ratio(statistics.sums - counts * centred_means, counts * (counts > 1e-8))
+
+
+def maximize(
+    centred: Parameters, statistics: Statistics, floor: float, pulled: Array | None = None
+) -> Parameters:
+    """New weights and variances, and new means if the statistics hold sums.
+
+    Those are the `cluster_means`, unless a target has ``pulled`` them elsewhere.
+    """
     _, counts, squares, sums = statistics
     means, freedom = centred.components, counts
     if sums is not None:
-        shift = ratio(sums - counts[:, None] * means, counts[:, None] * (counts[:, None] > 1e-8))
-        means, squares = means + shift, squares - counts * np.sum(shift**2, axis=1)
+        own = cluster_means(means, statistics)
+        squares, means = squares - counts * np.sum((own - means) ** 2, axis=1), own
         freedom = np.maximum(counts - 1, counts / 3)  # each new mean has used up a row
+        if pulled is not None:
+            squares, means = squares + freedom * np.sum((pulled - own) ** 2, axis=1), pulled
     squares = np.maximum(squares, 0) / means.shape[1]
     # A component with hardly any rows borrows the pooled variance, so it cannot collapse.
     borrowed = 2 / np.maximum(counts, 1)

@@ -71,6 +71,9 @@ class PseudoPoints(PseudoRows):
     def block(self, variables: Array) -> Block:
         return Block(self._centred(variables) + self._centre, self._weights)
 
+    def moved_by(self, moves: Array) -> Array:
+        return self.start + np.tile(moves, (len(self.start) // len(moves), 1)) / self._deviation
+
     def refresh(self, variables: Array) -> Parameters:
         centred = self._centred(variables)
         pseudo = Points(np.zeros_like(self._centre), 1.0, Block(centred, self._weights))

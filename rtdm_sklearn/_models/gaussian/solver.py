@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..._core.arrays import Array, normalize
+from ..._core.evidence import Pull, shrink
 from ..._core.parameters import NotIdentified, Parameters
 from ..._core.rows import JoinedRows, LocalRows, Rows
-from ..._core.solver import MomentFit, Notes, Solver
+from ..._core.solver import MomentFit, Notes, Round, Solver
 from ..._core.spaces import Scale
 from ..._core.stream import Stream, Summary, summary_rank
 from ...exceptions import IdentifiabilityWarning
@@ -70,8 +71,10 @@ def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> St
     return data.points.sum(partial(expect, _centred(data, parameters), with_sums))
 
 
-def _maximize(data: Sample, parameters: Parameters, statistics: Statistics) -> Parameters:
-    result = maximize(_centred(data, parameters), statistics, data.floor)
+def _maximize(
+    data: Sample, parameters: Parameters, statistics: Statistics, pulled: Array | None = None
+) -> Parameters:
+    result = maximize(_centred(data, parameters), statistics, data.floor, pulled)
     if statistics.sums is None:
         return result.replace(components=parameters.components)
     return result.replace(components=result.components + data.centre)
@@ -85,6 +88,8 @@ def _from_cells(data: Sample, means: Array, counts: Array, squares: float) -> Pa
 @dataclass(frozen=True)
 class MixtureSolver(Solver[Sample]):
     model: MixtureModel
+
+    likelihood_needs_no_moments = True
 
     def prepare(self, rows: Rows) -> Sample:
         return _sample(screen(rows))
@@ -165,8 +170,21 @@ class MixtureSolver(Solver[Sample]):
         overfit = count_parameters(len(plain.weights), n_features) / data.count
         return float(lost / (_BUDGET * max(score - one_cluster, 1) + overfit))
 
-    def em_step(self, data: Sample, parameters: Parameters, state: Any) -> tuple[Parameters, Any]:
-        return _maximize(data, parameters, _expect(data, parameters, with_sums=True)), None
+    def em_step(self, data: Sample, last: Round, pull: Pull) -> Round:
+        statistics = _expect(data, last.parameters, with_sums=True)
+        found, learned, cost = _maximize(data, last.parameters, statistics), None, 0.0
+        if not pull.is_empty:
+            means, learned, cost = shrink(
+                self.model.space, found.components, statistics.counts, self.scale(data, found), pull
+            )
+            found = _maximize(data, last.parameters, statistics, means - data.centre)
+        return Round(found, (statistics.log_likelihood - cost) / data.count, None, learned)
+
+    def start_at(
+        self, data: Sample, plain: Parameters, components: Array, held: Array
+    ) -> Parameters:
+        variances = np.full(len(components), plain.weights @ plain["covariances"])
+        return super().start_at(data, plain, components, held).replace(covariances=variances)
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)

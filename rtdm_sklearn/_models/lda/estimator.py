@@ -116,10 +116,11 @@ class RegularizedTensorLDA(MomentEstimator):
         lam: float | str = "auto",
         strength: float = 1.0,
         alpha0: float | str = 1.0,
+        topic_word_prior: float | str | None = None,
         feature_names: Any = None,
         max_iter: int = 300,
         tol: float = 1e-2,
-        refine_iter: int = 0,
+        refine_iter: int | str = 0,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -137,9 +138,10 @@ class RegularizedTensorLDA(MomentEstimator):
             verbose=verbose,
         )
         self.alpha0 = alpha0
+        self.topic_word_prior = topic_word_prior
 
     def make_model(self) -> TopicModel:
-        model = TopicModel(self.n_components, self.alpha0)
+        model = TopicModel(self.n_components, self.alpha0, self.topic_word_prior)
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))

@@ -1,10 +1,10 @@
-"""Given topics: documents' shares, their likelihood, and the E-step."""
+"""Given topics: documents' shares, and their likelihood."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache, reduce
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -19,14 +19,11 @@ from . import kernels_numpy
 # Fixed: a document's shares get this many rounds, or stop at this change.
 _SHARE_ROUNDS = 50
 _SHARE_TOLERANCE = 2e-3
-# Tuned on the benchmark corpora: rounds on each document in the first E-step.
-_FIRST_ROUNDS = 3
 # Fixed: a count above this is predicted in this many equal pieces, so time follows the non-zeros.
 _MAX_PIECES = 128
 # Fixed: the entries that repay a thread, and those that are put in order at a time.
 _ENTRIES_PER_THREAD = 20_000
 _SCORED_ENTRIES = 1 << 16
-_NOTHING = np.empty((0, 0))
 
 
 @cache
@@ -34,77 +31,50 @@ def _compiled_kernels() -> ModuleType | None:
     return import_module(".kernels_numba", __package__) if find_spec("numba") else None
 
 
-def _kernels() -> ModuleType:
+def kernels() -> ModuleType:
     if os.environ.get("RTDM_SKLEARN_NUMBA") == "0":
         return kernels_numpy
     return _compiled_kernels() or kernels_numpy
 
 
-def _thread_parts(counts: Sparse) -> list[slice]:
+def thread_parts(counts: Sparse) -> list[slice]:
     work = counts.nnz + counts.shape[0]
     n_threads = 1
-    if work >= 2 * _ENTRIES_PER_THREAD and _kernels() is not kernels_numpy:
+    if work >= 2 * _ENTRIES_PER_THREAD and kernels() is not kernels_numpy:
         n_threads = min(thread_limit(), work // _ENTRIES_PER_THREAD)
     return list(sparse_chunks(counts.indptr, work // n_threads + 1))
 
 
-def _assign(
-    block: Block,
-    parameters: Mapping[str, Array],
-    own_share: Array,
-    assigned: Array | None,
-    n_rounds: int,
-    tolerance: float,
-) -> tuple[Array, Array]:
-    """Tokens by word and topic (D, K), if ``tolerance`` is 0; and by document and topic (N, K)."""
-    counts, n_topics = block.values, len(own_share)
-    by_word = np.ascontiguousarray(parameters["components"].T)
-    if assigned is None:
-        assigned = np.outer(row_sums(counts), np.full(n_topics, 1 / n_topics))
-    else:
-        assigned = assigned.copy()  # a cluster may run a task twice
-    # One set of argument types, writeable arrays included, means one compilation.
-    indptr, prior = counts.indptr.astype(np.int64), parameters["doc_topic_prior"].copy()
-    words, values = (
-        np.require(counts.indices, np.int32, ("C", "W")),
-        np.require(counts.data, None, ("C", "W")),
-    )
-    weights, by_word = block.weights.copy(), np.require(by_word, None, ("C", "W"))
+def csr_arrays(counts: Sparse) -> tuple[Array, Array, Array]:
+    """One set of argument types, writeable arrays included, means one compilation."""
+    words = np.require(counts.indices, np.int32, ("C", "W"))
+    return counts.indptr.astype(np.int64), words, np.require(counts.data, None, ("C", "W"))
 
-    def work(part: slice) -> Array:
-        word_counts = _NOTHING if tolerance else np.zeros_like(by_word)
-        _kernels().assign_tokens(
-            indptr[part.start : part.stop + 1],
-            words,
-            values,
-            weights[part],
-            by_word,
-            own_share,
-            prior,
-            assigned[part],
-            n_rounds,
-            tolerance,
-            word_counts,
-        )
-        return word_counts
 
-    terms = run_all(work, _thread_parts(counts))
-    return reduce(np.add, terms) if terms else np.zeros_like(by_word), assigned
+def assign_tokens(
+    parameters: Mapping[str, Array], counts: Sparse, n_rounds: int = _SHARE_ROUNDS
+) -> Array:
+    """Each document's expected tokens in each topic, (N, K)."""
+    by_word = np.array(parameters["components"].T, order="C")
+    prior, (indptr, words, values) = parameters["doc_topic_prior"].copy(), csr_arrays(counts)
+    assigned = np.outer(row_sums(counts), np.full(len(prior), 1 / len(prior)))
+
+    def work(part: slice) -> None:
+        rows = indptr[part.start : part.stop + 1], words, values
+        kernels().settle_tokens(*rows, by_word, prior, assigned[part], n_rounds, _SHARE_TOLERANCE)
+
+    run_all(work, thread_parts(counts))
+    return assigned
 
 
 def topic_shares(parameters: Mapping[str, Array], counts: Sparse) -> Array:
     """Each document's posterior mean over topics."""
-    block, no_share = Block(counts, np.ones(counts.shape[0])), np.zeros(len(parameters["weights"]))
-    _, assigned = _assign(block, parameters, no_share, None, _SHARE_ROUNDS, _SHARE_TOLERANCE)
-    return normalize(assigned + parameters["doc_topic_prior"])
+    return normalize(assign_tokens(parameters, counts) + parameters["doc_topic_prior"])
 
 
-def expected_counts(
-    parameters: Mapping[str, Array], own_share: Array, block: Block, assigned: Array | None
-) -> tuple[Array, Array]:
-    """The E-step: weighted tokens per word and topic, and the state for the next one."""
-    n_rounds = _FIRST_ROUNDS if assigned is None else 1
-    return _assign(block, parameters, own_share, assigned, n_rounds, 0.0)
+def topic_tokens(parameters: Mapping[str, Array], block: Block) -> Array:
+    """The block's weighted tokens in each topic."""
+    return block.weights @ assign_tokens(parameters, block.values)
 
 
 def _token_sequence(counts: Sparse) -> tuple[Array, Array, Array]:
@@ -125,23 +95,23 @@ def _token_sequence(counts: Sparse) -> tuple[Array, Array, Array]:
 
 
 def _score_each(candidates: Sequence[Mapping[str, Array]], counts: Sparse) -> Array:
-    kernels = _kernels()
+    chosen = kernels()
     models = [
         (np.array(each["components"].T, order="C"), each["doc_topic_prior"].copy())
         for each in candidates
     ]
     scores = np.zeros((len(models), counts.shape[0]))
     # The numpy loop runs over positions, so it pays to give it many documents at once.
-    size = _SCORED_ENTRIES * (8 if kernels is kernels_numpy else 1)
+    size = _SCORED_ENTRIES * (8 if chosen is kernels_numpy else 1)
 
     def work(part: slice) -> None:
         own = row_view(counts, part)
         for piece in sparse_chunks(own.indptr, size):
             sequence = _token_sequence(row_view(own, piece))
             for model, row in zip(models, scores, strict=True):
-                kernels.predict_tokens(*sequence, *model, row[part][piece])
+                chosen.predict_tokens(*sequence, *model, row[part][piece])
 
-    run_all(work, _thread_parts(counts))
+    run_all(work, thread_parts(counts))
     return scores
 
 

@@ -12,7 +12,7 @@ _compile = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy"
 
 
 @_compile
-def _settle_tokens(
+def settle_tokens(
     indptr: Array,
     words: Array,
     counts: Array,
@@ -65,71 +65,74 @@ def _settle_tokens(
 
 
 @_compile
-def _count_tokens(
+def count_tokens(
     indptr: Array,
     words: Array,
     counts: Array,
     weights: Array,
-    by_word: Array,
-    own_share: Array,
+    table: Array,
+    target: Array,
+    seen: Array,
+    shift: Array,
+    shift_count: float,
+    masses: Array,
+    totals: Array,
     prior: Array,
+    gates: Array,
     assigned: Array,
-    n_rounds: int,
-    word_counts: Array,
-) -> None:
-    n_topics = len(prior)
-    mass, own_mass = np.empty(n_topics), np.empty(n_topics)
+    used: Array,
+    by_word: Array,
+    by_source: Array,
+) -> float:
+    n_topics, score = len(totals), 0.0
+    own, slope = np.empty(n_topics), np.empty(n_topics)
     joint, updated = np.empty(n_topics), np.empty(n_topics)
+    mass, sources = np.empty(n_topics), np.zeros((4, n_topics))
     for row in range(len(indptr) - 1):
-        for index in range(n_rounds):
-            collect = len(word_counts) > 0 and index == n_rounds - 1
+        weight, length, gate = weights[row], 0.0, gates[row if len(gates) > 1 else 0]
+        for k in range(n_topics):
+            mass[k] = assigned[row, k] + prior[k]
+            length += mass[k]
+            updated[k] = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            word, count = np.uint64(words[entry]), counts[entry]
+            place = word if len(target) > 1 else np.uint64(0)
+            left, token = count * min(weight, 1.0), min(count, 1.0)
+            others = max(seen[word] - left, 0.0)
+            shifted, lost = (others + shift_count) * shift[word], left * shift[word]
+            norm = 1e-300
             for k in range(n_topics):
-                mass[k] = assigned[row, k] + prior[k]
-                own_mass[k] = mass[k] * own_share[k]
-                updated[k] = 0.0
-            for entry in range(indptr[row], indptr[row + 1]):
-                word, count = np.uint64(words[entry]), counts[entry]
-                total = overlap = 0.0
-                for k in range(n_topics):
-                    term = by_word[word, k] * mass[k]
-                    total += term
-                    overlap += term * (by_word[word, k] + count * own_mass[k])
-                total = max(total - overlap / total, 0.05 * total)
-                norm = 0.0
-                for k in range(n_topics):
-                    likelihood = by_word[word, k]
-                    joint[k] = likelihood * mass[k] / (total + likelihood + count * own_mass[k])
-                    norm += joint[k]
-                factor = count / norm
-                for k in range(n_topics):
-                    updated[k] += factor * joint[k]
-                if collect:
-                    factor *= weights[row]
-                    for k in range(n_topics):
-                        word_counts[word, k] += factor * joint[k]
+                own[k] = table[word, 1, k] * used[row, k]
+                norm += own[k]
+            norm, total = 1 / norm, 1e-300
             for k in range(n_topics):
-                assigned[row, k] = updated[k]
-
-
-def assign_tokens(
-    indptr: Array,
-    words: Array,
-    counts: Array,
-    weights: Array,
-    by_word: Array,
-    own_share: Array,
-    prior: Array,
-    assigned: Array,
-    n_rounds: int,
-    tolerance: float,
-    word_counts: Array,
-) -> None:
-    """Two loops, so that each is compiled only by those who use it."""
-    if tolerance > 0:  # inference: ``own_share`` is zero, and no counts are wanted
-        _settle_tokens(indptr, words, counts, by_word, prior, assigned, n_rounds, tolerance)
-    else:
-        rows = indptr, words, counts, weights
-        _count_tokens(*rows, by_word, own_share, prior, assigned, n_rounds, word_counts)
+                mine, whole = own[k] * norm, table[word, 0, k]
+                added = masses[0, k] + masses[1, k] * others
+                added += target[place, k] * (masses[2, k] + masses[3, k] * shifted)
+                rest = whole - left * (mine + masses[1, k]) - target[place, k] * masses[3, k] * lost
+                share = max(mass[k] - token * mine, prior[k])
+                slope[k] = gate[k] * share / max(totals[k] - left * mine, 0.5 * totals[k])
+                joint[k] = slope[k] * max(rest, min(added, whole))
+                total += joint[k]
+            score += weight * count * np.log(total / max(length - token, 1e-300))
+            factor = count / total
+            weighted = weight * factor
+            for k in range(n_topics):
+                updated[k] += factor * joint[k]
+                by_word[word, 0, k] += weighted * joint[k]
+                by_word[word, 1, k] += weighted * gate[k] * mass[k]
+            for k in range(n_topics):
+                term = weighted * slope[k]
+                sources[0, k] += term
+                sources[1, k] += term * others
+                sources[2, k] += term * target[place, k]
+                sources[3, k] += term * target[place, k] * shifted
+        for k in range(n_topics):
+            used[row, k], assigned[row, k] = gate[k] * mass[k], updated[k]
+    for source in range(4):
+        for k in range(n_topics):
+            by_source[source, k] += sources[source, k] * masses[source, k]
+    return score
 
 
 @_compile

@@ -16,7 +16,7 @@ from ..._core.rows import LocalRows
 from ..._core.spaces import Simplex
 from ..._input.arguments import check_auto_or_real
 from .inference import log_likelihoods, topic_shares
-from .moments import Documents, Sketch, decompose_sketch, sketch_rows, topic_parameters
+from .moments import SMOOTHING, Documents, Sketch, decompose_sketch, sketch_rows, topic_parameters
 from .sampling import draw_documents
 from .solver import TopicSolver
 
@@ -26,6 +26,7 @@ class TopicModel(MomentModel):
     """Parameters: "components" (K, D), "weights" (K,) and "doc_topic_prior" (K,)."""
 
     alpha0: float | str = 1.0
+    topic_word_prior: float | str | None = None
     n_tokens: int = 50  # the length of a sampled document
 
     space = Simplex()
@@ -33,6 +34,14 @@ class TopicModel(MomentModel):
 
     def check_settings(self) -> None:
         check_auto_or_real(self.alpha0, "alpha0", positive=True)
+        if self.topic_word_prior is not None:
+            check_auto_or_real(self.topic_word_prior, "topic_word_prior", positive=True)
+
+    @property
+    def smoothing(self) -> float | None:
+        """The counts added to each word of each topic, if the user has set them."""
+        prior = self.topic_word_prior
+        return None if prior is None or isinstance(prior, str) else float(prior)
 
     def row_weights(self, X: Array) -> Array:
         return row_sums(X)
@@ -45,8 +54,9 @@ class TopicModel(MomentModel):
         self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer | None = None
     ) -> Mapping[str, Array]:
         # The basis has just K columns, so the decomposition needs no leading eigenspace.
-        topics, weights, _ = decompose_sketch(Sketch(**sums), basis, float(self.alpha0))
-        return topic_parameters(topics, weights, float(self.alpha0))
+        alpha0, smoothing = float(self.alpha0), self.smoothing or SMOOTHING
+        topics, weights, _ = decompose_sketch(Sketch(**sums), basis, alpha0, smoothing=smoothing)
+        return topic_parameters(topics, weights, alpha0)
 
     def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
         return log_likelihoods(params, X)

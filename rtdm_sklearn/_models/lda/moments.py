@@ -23,7 +23,7 @@ from ..._core.spaces import Simplex
 from ..._core.traced import product
 from .positive import make_positive
 
-# Tuned on the benchmark corpora: the counts added to every word of every topic.
+# Tuned on the benchmark corpora: the counts added to every word of every topic, by default.
 SMOOTHING = 0.05
 # Tuned on planted data and bbc_news: the width of the smooth positive part, in standard errors.
 _SOFTNESS = 0.25
@@ -164,7 +164,9 @@ def misfit(subspace: Subspace, alpha0: float) -> float:
     return float(1 - np.sum(np.einsum("iii->i", turned) ** 2) / np.sum(turned**2))
 
 
-def recover(sketch: Sketch, basis: Array, directions: Array, alpha0: float) -> tuple[Array, Array]:
+def recover(
+    sketch: Sketch, basis: Array, directions: Array, alpha0: float, smoothing: float
+) -> tuple[Array, Array]:
     """Topics and their weights, given the whitener times the tensor's eigenvectors."""
     n_tokens, n_topics = sketch.tokens[0], directions.shape[1]
     mean = sketch.first / n_tokens
@@ -179,14 +181,18 @@ def recover(sketch: Sketch, basis: Array, directions: Array, alpha0: float) -> t
     weights = mass**2 / anp.sum(mass**2)
     # Both the width and the added counts shrink as data grow, or the error would stall.
     topics = make_positive(topics, _SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40, weights, mean)
-    added = SMOOTHING * n_topics / n_tokens
+    added = smoothing * n_topics / n_tokens
     return (topics + added) * (1 / (1 + added * len(mean))), weights
 
 
 def decompose_sketch(
-    sketch: Sketch, basis: Array, alpha0: float, start: Array | None = None
+    sketch: Sketch,
+    basis: Array,
+    alpha0: float,
+    start: Array | None = None,
+    smoothing: float = SMOOTHING,
 ) -> tuple[Array, Array, Array]:
     """Topics, weights and the tensor's eigenvectors. Differentiable, given a ``start``."""
     whitener, whitened = whiten(sketch, basis, alpha0)
     rotation = tensor.decompose(whitened, tensor.search(whitened) if start is None else start)
-    return *recover(sketch, basis, anp.dot(whitener, rotation), alpha0), rotation
+    return *recover(sketch, basis, anp.dot(whitener, rotation), alpha0, smoothing), rotation

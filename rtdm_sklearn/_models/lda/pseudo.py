@@ -19,7 +19,7 @@ from ..._core.descent import PseudoRows
 from ..._core.parameters import Parameters
 from ..._core.rows import Block
 from ..._core.spaces import PSEUDO_LENGTH
-from ..._core.tilting import tilt_rows
+from ..._core.tilting import offsets_for, tilt_rows
 from ..._core.traced import product, section
 from .moments import Documents, Subspace, check_rank, decompose_sketch, topic_parameters, whiten
 from .moving_basis import MovingBasis
@@ -64,8 +64,9 @@ class PseudoDocuments(PseudoRows):
         plain: Parameters,
         n_pseudo: float,
         tokens_per_row: float,
+        smoothing: float,
     ) -> None:
-        self._subspace_with = subspace_with
+        self._subspace_with, self._smoothing = subspace_with, smoothing
         self._topics, self._alpha0 = plain.components, float(plain["doc_topic_prior"].sum())
         n_topics, n_words = self._topics.shape
         paired = 1 < n_topics <= _MAX_PAIRED_TOPICS and n_pseudo >= n_topics * (n_topics + 3) / 2
@@ -92,7 +93,9 @@ class PseudoDocuments(PseudoRows):
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
         words, cost = self._words(variables)
         sketch, basis = self._moving_basis.sketch_with(words)
-        topics, _, rotation = decompose_sketch(sketch, basis, self._alpha0, self._rotation)
+        topics, _, rotation = decompose_sketch(
+            sketch, basis, self._alpha0, self._rotation, self._smoothing
+        )
         self._latest = getval(rotation)
         return cost, topics
 
@@ -102,6 +105,10 @@ class PseudoDocuments(PseudoRows):
     def block(self, variables: Array) -> Block:
         return Block(PSEUDO_LENGTH * self._words(variables)[0], self._tokens / PSEUDO_LENGTH)
 
+    def moved_by(self, moves: Array) -> Array:
+        offsets = offsets_for(self._shares @ self._topics, self._shares @ moves)
+        return np.hstack([np.zeros_like(self._shares), offsets])
+
     def refresh(self, variables: Array) -> Parameters:
         words = self._words(variables)[0]
         pseudo = Documents(PSEUDO_LENGTH * words, self._tokens)
@@ -109,7 +116,7 @@ class PseudoDocuments(PseudoRows):
         check_rank(subspace, self._alpha0)
         self._moving_basis = MovingBasis(subspace, self._tokens, words)
         topics, weights, self._rotation = decompose_sketch(
-            subspace.sketch, subspace.basis, self._alpha0
+            subspace.sketch, subspace.basis, self._alpha0, smoothing=self._smoothing
         )
         return topic_parameters(topics, weights, self._alpha0)
 

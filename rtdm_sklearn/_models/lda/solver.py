@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._core.arrays import Array, normalize, ratio
+from ..._core.evidence import Pull
 from ..._core.parameters import NotIdentified, Parameters
 from ..._core.progress import Track, untracked
 from ..._core.rows import JoinedRows, LocalRows, Rows, add
-from ..._core.solver import MomentFit, Notes, Solver
+from ..._core.solver import MomentFit, Notes, Round, Solver
 from ..._core.spaces import Scale
 from ..._core.stream import Stream, Summary, summary_rank
 from ...exceptions import IdentifiabilityWarning
+from .collapsed import em_round, reordered, smoothed
 from .concentration import choose_alpha0
 from .data import Corpus
-from .inference import expected_counts, scores_and_tokens
+from .inference import scores_and_tokens, topic_tokens
 from .moments import (
     SMOOTHING,
     Documents,
@@ -33,6 +35,7 @@ from .moments import (
 from .pseudo import PseudoDocuments
 from .screening import Screening, limited_documents, screen, without_pseudo_documents
 from .summary import from_summary, to_summary
+from .themes import narrowed, rehoused
 
 if TYPE_CHECKING:
     from .model import TopicModel
@@ -44,12 +47,13 @@ _SETTLED = 3e-4
 _DEAD_SHARE = 0.01
 # Tuned on 20newsgroups. A topic is tiny below this share of an even split. It has a rival if the
 # next eigenvalue is this share of the last one used. Its words are then damped, by this slope on
-# its share of them, down to this floor; below the last value, refinement damps them too.
+# its share of them, down to this floor.
 _TINY_SHARE = 0.1
 _RIVAL_SHARE = 0.7
 _DAMPING_SLOPE = 1.5
 _DAMPING_FLOOR = 0.1
-_DAMPED = 0.5
+# Fixed: the rounds in which a learned smoothing settles.
+_SMOOTHING_ROUNDS = 8
 # Tuned on planted data and the benchmark corpora: nats a token past which refinement is kept whole.
 _CLEAR_GAIN = 0.025
 # Tuned on the benchmark corpora: a penalty may spend this share of the plain fit's lead over one
@@ -135,14 +139,14 @@ class TopicSolver(Solver[Corpus]):
             lambda alpha0: _scores(blocks, [candidate(alpha0)])[0], exact, data.n_samples
         )
 
-    def _decompose(self, subspace: Subspace, alpha0: float) -> Parameters:
+    def _decompose(self, subspace: Subspace, smoothing: float, alpha0: float) -> Parameters:
         check_rank(subspace, alpha0)
-        model = replace(self.model, alpha0=alpha0)
+        model = replace(self.model, alpha0=alpha0, topic_word_prior=smoothing)
         return Parameters(model.recover(subspace.sketch._asdict(), subspace.basis)).sorted()
 
     def _fit_documents(self, data: Corpus, documents: Rows, alpha0: float | None) -> MomentFit:
         subspace = self._subspace(data, documents, track=self.track)
-        decompose = partial(self._decompose, subspace)
+        decompose = partial(self._decompose, subspace, data.smoothing)
         found = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
         try:
             return MomentFit(
@@ -151,7 +155,18 @@ class TopicSolver(Solver[Corpus]):
         except NotIdentified as cause:
             return MomentFit(found, None, str(cause))
 
+    def _with_learned_smoothing(self, data: Corpus, plain: Parameters) -> MomentFit:
+        assert data.subspace is not None
+        blocks, last = data.blocks.map(without_pseudo_documents), Round(plain, 0.0)
+        for _ in range(_SMOOTHING_ROUNDS):
+            last = em_round(blocks, last, Pull(), None, data.em_damping)
+        smoothing, alpha0 = last.state.prior.smoothing, plain["doc_topic_prior"].sum()
+        return MomentFit(
+            replace(data, smoothing=smoothing), self._decompose(data.subspace, smoothing, alpha0)
+        )
+
     def fit_moments(self, data: Corpus) -> MomentFit:
+        data = replace(data, smoothing=self.model.smoothing or SMOOTHING)
         if self.model.n_components > data.n_words:
             cause = (
                 f"n_components={self.model.n_components} exceeds n_features={data.n_words} "
@@ -160,7 +175,7 @@ class TopicSolver(Solver[Corpus]):
             return MomentFit(data, None, cause)
         if data.tokens[2] == 0:
             return MomentFit(data, None, "no document has 3 tokens (merge short documents)")
-        # Only real rows choose alpha0 and the damping, so pseudo-rows change neither.
+        # Only real rows choose alpha0, the damping and the smoothing, so pseudo-rows change none.
         statistics, real = data.screening.statistics, data.documents
         if statistics.n_pseudo and statistics.n_filled:
             real = data.rows.map(without_pseudo_documents)
@@ -168,6 +183,8 @@ class TopicSolver(Solver[Corpus]):
         fit = self._fit_documents(data, real, None)
         if fit.parameters and (damping := _damping(fit.data.subspace, fit.parameters)) is not None:
             fit = self._fit_documents(replace(data, damping=damping), real, None)
+        if fit.parameters and self.model.topic_word_prior == "auto" and statistics.n_filled:
+            fit = self._with_learned_smoothing(fit.data, fit.parameters)
         if fit.parameters is None or real is data.documents:
             return fit
         alpha0 = fit.parameters["doc_topic_prior"].sum()
@@ -179,10 +196,12 @@ class TopicSolver(Solver[Corpus]):
         noise[:, data.screening.column_order] = np.random.RandomState(0).gamma(2, size=noise.shape)
         alpha0 = 1.0 if isinstance(alpha0, str) else alpha0
         found = topic_parameters(normalize(noise * data.mean), np.full(size, 1 / size), alpha0)
-        state = None
+        # The smoothing is not learned here: topics that are still alike would ask for all of it.
+        last = Round(found, 0.0)
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             previous = found.components
-            found, state = self.em_step(data, found, state)
+            last = em_round(data.blocks, last, Pull(), data.smoothing, data.em_damping)
+            found = last.parameters
             if found.weights @ np.abs(found.components - previous).sum(axis=1) < _SETTLED:
                 break
         found = found.sorted()
@@ -194,7 +213,9 @@ class TopicSolver(Solver[Corpus]):
     ) -> PseudoDocuments:
         assert data.subspace is not None
         subspace_with = partial(self._subspace, data, data.documents)
-        return PseudoDocuments(data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row)
+        return PseudoDocuments(
+            data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row, data.smoothing
+        )
 
     def scale(self, data: Corpus, parameters: Parameters) -> Scale:
         return Scale(data.n_samples, data.tokens_per_row, data.mean)
@@ -210,34 +231,53 @@ class TopicSolver(Solver[Corpus]):
         budget = max(_BUDGET_SHARE * (before - one_topic), _BUDGET_NATS) + overfit
         return float((before - after) / budget)
 
-    def em_step(self, data: Corpus, parameters: Parameters, state: Any) -> tuple[Parameters, Any]:
-        own_share, assigned = state or (np.zeros(len(parameters.weights)), None)
-        step = partial(expected_counts, parameters, own_share)
-        counts, assigned = data.blocks.sweep(step, assigned)  # (D, K)
-        damped = np.flatnonzero(data.damping < _DAMPED)  # or they would head some topic
-        counts[damped] *= data.damping[damped, None]
-        tokens = np.ones(data.n_words) @ counts
-        totals = tokens + SMOOTHING * data.n_words
-        topics, weights = ((counts + SMOOTHING) / totals).T, normalize(tokens + 1)
+    def em_step(self, data: Corpus, last: Round, pull: Pull) -> Round:
+        return em_round(data.blocks, last, pull, self.model.smoothing, data.em_damping)
+
+    def narrowed(self, data: Corpus, target: Array, masses: Array, members: Callable) -> Array:
+        return narrowed(data, target, masses, members)
+
+    def restart(self, last: Round, order: Array) -> Round:
+        return reordered(last, order)
+
+    def start_at(
+        self, data: Corpus, plain: Parameters, components: Array, held: Array
+    ) -> Parameters:
+        # A target may lack words that the documents use.
+        topics = 0.99 * rehoused(plain, components, held) + 0.01 * data.mean
+        alpha0 = plain["doc_topic_prior"].sum()
+        return topic_parameters(topics, np.full(len(topics), 1 / len(topics)), alpha0)
+
+    def reweigh(self, data: Corpus, parameters: Parameters, plain: Parameters | None) -> Parameters:
+        tokens = data.blocks.sum(partial(topic_tokens, parameters)) + 1
+        if plain is not None:
+            tokens *= plain.weights / (data.blocks.sum(partial(topic_tokens, plain)) + 1)
         alpha0 = parameters["doc_topic_prior"].sum()
-        return topic_parameters(topics, weights, alpha0), (1 / totals, assigned)
+        return topic_parameters(parameters.components, normalize(tokens), alpha0)
+
+    def attributes(self, data: Corpus, state: Any) -> dict[str, Any]:
+        return {"topic_word_prior": data.smoothing if state is None else state.prior.smoothing}
 
     def line_search(
-        self, data: Corpus, start: Parameters, refined: Parameters, credit: float
+        self, data: Corpus, start: Parameters, last: Round, credit: float
     ) -> Parameters:
         """Move from the moments' answer only as far as the likelihood rises.
 
         The E-step is approximate, and its bias does not shrink with data. Where the model is
         right and the rows are many, the moments are the better estimate.
         """
-        first, last = _scores(data.blocks, [start, refined])
-        if last - first > _CLEAR_GAIN:
+        start, refined = smoothed(start, last.state), last.parameters
+        first, final = _scores(data.blocks, [start, refined])
+        if final - first > _CLEAR_GAIN:
             return start.toward(refined, data.coverage)
+        given = last.state.prior.given.sum(axis=0)
         (middle,) = _scores(data.blocks, [start.toward(refined, 0.5)])
-        bend = 2 * (2 * middle - first - last)
-        slope = last - first + bend + credit / data.tokens[0]
+        bend = 2 * (2 * middle - first - final)
+        slope = final - first + bend + credit / data.tokens[0]
         share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)
-        return start.toward(refined, data.coverage * share)
+        # A topic that is held elsewhere leaves the moments' other topics out of date.
+        held = np.max(given / (given + last.state.tokens + 1))
+        return start.toward(refined, data.coverage * max(share, held))
 
     def review(self, data: Corpus, parameters: Parameters, by_moments: bool) -> Notes:
         if not by_moments:  # that has had its warning

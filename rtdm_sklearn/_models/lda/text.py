@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.arrays import Array
+from ..._core.penalty import for_text
 from .estimator import RegularizedTensorLDA
 
 
@@ -23,11 +26,29 @@ def _check_texts(texts: Any) -> Any:
     return texts
 
 
+def _terms(vectorizer: Any, vocabulary: frozenset[str], phrase: str) -> list[str]:
+    """The terms that stand for a word or phrase: of those in the vocabulary, the longest."""
+    if phrase in vocabulary:
+        return [phrase]
+    if hasattr(vectorizer, "build_analyzer"):
+        reader = copy.copy(vectorizer)
+        reader.input = "content"  # a seed is never a file's name
+        found = reader.build_analyzer()(phrase)
+    elif hasattr(vectorizer, "steps"):
+        found = vectorizer.get_feature_names_out()[vectorizer.transform([phrase]).nonzero()[1]]
+    else:
+        return []
+    known = [str(term) for term in dict.fromkeys(found) if term in vocabulary]
+    longest = max((term.count(" ") for term in known), default=0)
+    return [term for term in known if term.count(" ") == longest]
+
+
 class TextTopicModel(TransformerMixin, BaseEstimator):
     """Topics from raw texts, with the vocabulary handed to the model's regularizer.
 
     A ``Pipeline`` passes no names on from a ``CountVectorizer``, whose columns change with each
-    fold of a search. This estimator does, so seeds and priors can be given as words.
+    fold of a search. This estimator does, so seeds and priors can be given as words. Seeds also go
+    through the vectorizer's analyzer, so case, stems and phrases are read as in the texts.
 
     Parameters
     ----------
@@ -78,7 +99,9 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
             raise TypeError(f"model must be a RegularizedTensorLDA; got {self.model!r}.")
         vectorizer = clone(self.vectorizer)
         counts = vectorizer.fit_transform(_check_texts(texts))
-        model = clone(self.model).set_params(feature_names=vectorizer.get_feature_names_out())
+        model, names = clone(self.model), vectorizer.get_feature_names_out()
+        regularizer = for_text(model.regularizer, partial(_terms, vectorizer, frozenset(names)))
+        model.set_params(feature_names=names, regularizer=regularizer)
         model.set_output(transform="default").fit(counts, sample_weight=sample_weight)
         self.__dict__.update(vectorizer_=vectorizer, model_=model)
         return counts

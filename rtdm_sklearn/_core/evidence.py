@@ -1,0 +1,88 @@
+"""Targets as pseudo-observations in an M-step, and how many of them the data support."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array, ratio
+from .spaces import Scale, Space
+
+# Fixed: a target this many times heavier than its component's data has the last word already.
+HEAVIEST = 100.0
+# Fixed: what the other components say of a target's error counts as this many entries.
+_POOLED_ENTRIES = 4.0
+
+
+class Anchor(NamedTuple):
+    """Pseudo-observations at a target."""
+
+    target: Array  # (K, D); NaN where nothing is known
+    masses: Array  # (K,) in the units of `Space.row_sizes`; zero for a row without a target
+
+
+class Pull(NamedTuple):
+    """What an M-step knows beside the data."""
+
+    given: tuple[Anchor, ...] = ()
+    # A target, like an anchor's, whose masses the data are to choose.
+    learned: Array | None = None
+    # Maps rows to how far each may use each component, (N, K) from 0 to 1. Read in the first round.
+    gate: Callable[[Array], Array] | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.given and self.learned is None
+
+
+def has_target(target: Array) -> Array:
+    return ~np.isnan(target).all(axis=1)
+
+
+def pulled(space: Space, components: Array, counts: Array, anchors: tuple[Anchor, ...]) -> Array:
+    """The mean of ``counts`` observations at each of ``components``, and of the anchors'."""
+    total = sum((anchor.masses for anchor in anchors), counts)
+    result = components
+    for target, masses in anchors:
+        move = space.complete(target, components) - components
+        result = result + ratio(masses, total)[:, None] * move
+    return result
+
+
+def _weigh(
+    space: Space, means: Array, counts: Array, scale: Scale, target: Array
+) -> tuple[Array, float]:
+    """Each target's mass, by James and Stein's rule, and the log-evidence that the rule costs.
+
+    In units of one observation's noise, a mean's squared distance from its target is one over
+    its count plus one over the target's mass.
+    """
+    rows, metric = has_target(target), space.feature_scales(scale.mean) ** 2
+    noise = (space.noise(means, scale) * metric * ~np.isnan(target))[rows]
+    n_entries = noise.sum(axis=1) ** 2 / np.sum(noise**2, axis=1)
+    distances = ((space.complete(target, means) - means) ** 2 @ metric)[rows] / noise.sum(axis=1)
+    sampling = 1 / np.maximum(counts[rows], 1e-6)
+    usual = max(np.median(distances - sampling), 0)
+    own = n_entries / (n_entries + _POOLED_ENTRIES)
+    errors = own * (distances - sampling) + (1 - own) * usual
+    errors = np.maximum(errors, 1 / (HEAVIEST * counts.mean()))
+    masses = np.zeros(len(means))
+    masses[rows] = 1 / errors
+    terms = np.log1p(errors / sampling) + distances * errors / (errors + sampling) ** 2
+    return masses, float(n_entries @ terms / 2)
+
+
+def shrink(
+    space: Space, means: Array, counts: Array, scale: Scale, pull: Pull
+) -> tuple[Array, Anchor | None, float]:
+    """An M-step's means after the pull, the learned anchor, and what the pull costs in nats."""
+    anchors, learned, cost = pull.given, None, 0.0
+    if pull.learned is not None:
+        masses, cost = _weigh(space, means, counts, scale, pull.learned)
+        learned = Anchor(pull.learned, masses)
+    result = pulled(space, means, counts, (*anchors, learned) if learned else anchors)
+    for target, masses in anchors:
+        cost += masses @ space.separation(result, space.complete(target, result), scale) / 2
+    return result, learned, cost

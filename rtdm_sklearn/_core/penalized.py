@@ -1,0 +1,132 @@
+"""A fit under a penalty of known weight: the pseudo-data loop, then refinement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .arrays import Array
+from .evidence import Pull
+from .parameters import Parameters
+from .penalty import Penalty
+from .pseudo_data import as_history, follow, optimize
+from .refine import Ascent, race
+from .result import Result, Settings
+from .solver import Solver
+
+# Fixed: a budget of rounds for a penalty where the moments failed.
+_FALLBACK_ROUNDS = 30
+# Tuned on the benchmark corpora: how far pseudo-rows may move once a component has diverged. For
+# a word, that is under a factor of 2.
+_SHORT_RADIUS = 0.6
+
+
+def starts(solver: Solver, result: Result, penalty: Penalty | None) -> list[Parameters]:
+    """Where refinement may begin: the fit so far, and the model's second start, in its order."""
+    second = solver.second_start(result.data) if result.method == "moments" else None
+    if second is None:
+        return [result.parameters]
+    second = second.take(follow(result.parameters.components, second.components))
+    return [result.parameters, second.take(penalty.order(second.components)) if penalty else second]
+
+
+def finish(solver: Solver, result: Result, ascent: Ascent, credit: float = 0.0) -> Result:
+    """``result``, with as much of a finished ascent as the rows support."""
+    end = ascent.last.parameters
+    if result.method == "moments":
+        end = solver.line_search(result.data, result.parameters, ascent.last, max(credit, 0))
+    return replace(
+        result,
+        parameters=end,
+        n_rounds=ascent.n_rounds,
+        refine_converged=ascent.converged,
+        state=ascent.last.state,
+    )
+
+
+def refined(solver: Solver, result: Result, settings: Settings, penalty: Penalty | None) -> Result:
+    if settings.refine_iter == 0:
+        return result
+    ascents = []
+    for start in starts(solver, result, penalty):
+        descent = result.descent(penalty) if penalty else None
+        ascents.append(Ascent(solver, result.data, start, Pull(), descent, result.n_pseudo))
+    best = race(ascents, settings.refine_iter)
+    saved = penalty.value(result.parameters.components) - best.records[-1][2] if penalty else 0
+    return finish(solver, result, best, result.lam * saved)
+
+
+class _Diverged(Exception):
+    """A penalty that rewards extremes has begun to take a component over."""
+
+
+def restrained(
+    solver: Solver,
+    base: Result,
+    watched: bool,
+    run: Callable[[Result, Callable[[Array], None]], Result],
+    expected: Array | None = None,
+) -> Result:
+    """``run(base, watch)``; again with the pseudo-data held close, if ``watch`` sees divergence.
+
+    That is judged from the ``expected`` components, or else from the plain fit.
+    """
+    scale = solver.scale(base.data, base.plain)
+    usual = base.plain if expected is None else base.plain.replace(components=expected)
+
+    def watch(components: Array) -> None:
+        if watched and solver.model.space.has_diverged(usual, components, scale):
+            raise _Diverged
+
+    try:
+        return run(base, watch)
+    except _Diverged:
+        return run(replace(base, radius=_SHORT_RADIUS), lambda _: None)
+
+
+def penalized(
+    solver: Solver,
+    settings: Settings,
+    penalty: Penalty,
+    warm_start: Array | None,
+    base: Result,
+    watch: Callable[[Array], None],
+    aim: Array | None = None,
+) -> Result:
+    """The pseudo-data loop. It may start from pseudo-rows that lead to the components ``aim``."""
+    data = base.data
+    if base.method == "likelihood":
+        rounds = min(_FALLBACK_ROUNDS, settings.max_iter)
+        ascent = Ascent(solver, data, base.plain, Pull(), base.descent(penalty), base.n_pseudo)
+        end = ascent.run(rounds).last.parameters
+        watch(end.components)
+        losses = np.array([record[0] for record in ascent.records])
+        settled = rounds == _FALLBACK_ROUNDS or np.ptp(losses[-3:]) < settings.tol * np.ptp(losses)
+        end, history = solver.calibrate(data, end), as_history(ascent.records)
+        return replace(base, parameters=end, history=history, converged=bool(settled))
+    pseudo = solver.pseudo_rows(data, base.plain, base.n_pseudo, settings.random)
+    warm_starts = [] if warm_start is None else [warm_start]
+    if aim is not None:
+        leverage = (data.n_samples + base.n_pseudo) / base.n_pseudo
+        warm_starts.append(pseudo.moved_by(leverage * (aim - base.plain.components)))
+    outcome = optimize(
+        pseudo,
+        penalty,
+        base.descent(penalty),
+        max_iter=settings.max_iter,
+        tol=settings.tol,
+        track=settings.track,
+        watch=watch,
+        warm_starts=warm_starts,
+    )
+    watch(outcome.parameters.components)
+    return replace(
+        base,
+        parameters=solver.calibrate(data, outcome.parameters),
+        pseudo=pseudo.block(outcome.variables),
+        variables=outcome.variables,
+        history=outcome.history,
+        converged=outcome.converged,
+    )

@@ -1,0 +1,261 @@
+"""Collapsed EM for topics, under a Dirichlet prior whose masses the data choose.
+
+Topic k's prior is a sum of four sources of pseudo-counts: the uniform distribution, the corpus's
+word frequencies, a target, and that target shifted to the corpus. The shift is one factor for each
+word, shared by all topics: how much more often the corpus uses it than the targets expect.
+
+The E-step predicts each (document, word) entry with that entry left out of every count. So it also
+tells how many tokens each source explains, and a fixed-point step on the masses raises that
+leave-one-out score, with no pass of its own.
+"""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array, normalize, ratio
+from ..._core.evidence import HEAVIEST, Anchor, Pull, has_target
+from ..._core.parameters import Parameters
+from ..._core.rows import Block, Rows, add
+from ..._core.solver import Round
+from ..._core.spaces import Simplex
+from ..._core.threads import run_all
+from .inference import assign_tokens, csr_arrays, kernels, thread_parts
+from .moments import topic_parameters
+
+# Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's mass, as a share of the uniform one; the
+# least count for each word in use; and the share by which the score overrates a topic's own counts,
+# because an entry that is left out has still helped to place the other tokens of its word.
+_CORPUS_SHARE = 0.25
+_LEAST_COUNT = 0.04
+_OWN_BIAS = 0.3
+# Tuned on planted topics: that bias fades once a topic has this many tokens for each word in use.
+_MANY_COUNTS = 10.0
+# Tuned on the two reviews and on halves of bbc_news and 20newsgroups: the counts that temper a
+# word's shift; the documents' worth of evidence that draws a topic's mass up, or down, to the
+# median; and each target source's first mass, as a share of a topic's tokens.
+_SHIFT_COUNT = 2.0
+_POOLED_ROWS = (0.1, 0.3)
+_FIRST_SHARE = 0.05
+# Fixed: the most that a fixed-point step may change a mass, and the power that then lengthens it.
+# The target's two sources are so alike that the split between them needs a further power.
+_LARGEST_STEP = 4.0
+_STEP_POWER = 1.7
+_SPLIT_POWER = 5.0
+# Fixed: the rounds behind the documents' first shares.
+_FIRST_ROUNDS = 3
+UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
+
+
+class Prior(NamedTuple):
+    masses: Array  # (4, K) the tokens from each source
+    seen: Array  # (D,) each word's tokens in the corpus
+    row_size: float
+    target: Array  # (D, K), or (1, K) of zeros
+    shift: Array  # (D,) times (seen + _SHIFT_COUNT), each word's factor
+    given: Array  # (D, K) or (1, K): pseudo-counts whose mass is not learned
+
+    @property
+    def smoothing(self) -> float:
+        return float(self.masses[UNIFORM, 0] / len(self.seen))
+
+    @property
+    def _factors(self) -> Array:
+        return ((self.seen + _SHIFT_COUNT) * self.shift)[:, None]
+
+    @property
+    def rates(self) -> Array:
+        """The masses, each divided by the sum of its source."""
+        sums = np.ones_like(self.masses) * [[len(self.seen)], [self.seen.sum()], [1], [1]]
+        if len(self.target) > 1:
+            sums[SHIFTED] = self._factors[:, 0] @ self.target
+        return ratio(self.masses, sums)
+
+    def target_counts(self) -> Array:
+        if len(self.target) == 1:
+            return self.target
+        rates = self.rates
+        return self.target * (rates[TARGET] + self._factors * rates[SHIFTED])
+
+    def counts(self) -> Array:
+        """(D, K) all the pseudo-counts."""
+        rates = self.rates
+        return np.outer(self.seen, rates[CORPUS]) + (
+            rates[UNIFORM] + self.target_counts() + self.given
+        )
+
+
+class State(NamedTuple):
+    prior: Prior
+    tokens: Array  # (K,) the real tokens of each topic
+    totals: Array  # (K,) with the prior's
+    # (D, K): times a document's last masses, these are its tokens' last responsibilities.
+    effective: Array
+    documents: Any  # beside each block: its rows' gates, tokens by topic, and last masses
+
+
+def _first_shares(parameters: Parameters, gate: Any, block: Block, _: None) -> tuple[Any, Any]:
+    counts, weights = block
+    assigned = assign_tokens(parameters, counts, _FIRST_ROUNDS)
+    gates = np.ones((1, assigned.shape[1])) if gate is None else gate(counts)
+    used = gates * (assigned + parameters["doc_topic_prior"])
+    return (weights @ assigned, weights @ counts, weights.sum()), (gates, assigned, used)
+
+
+def _count(table: Array, state: State, alphas: Array, block: Block, held: Any) -> tuple[Any, Any]:
+    counts, weights = block[0], np.array(block[1], dtype=float)
+    (indptr, words, values), prior = csr_arrays(counts), state.prior
+    gates, assigned, used = (array.copy() for array in held)
+    shared = table, prior.target, prior.seen, prior.shift, _SHIFT_COUNT, prior.rates, state.totals
+    parts, sums = thread_parts(counts), {}
+
+    def work(part: slice) -> None:
+        by_word, by_source = np.zeros_like(table), np.zeros_like(prior.masses)
+        rows = indptr[part.start : part.stop + 1], words, values, weights[part]
+        gate = gates[part] if len(gates) > 1 else gates
+        outputs = assigned[part], used[part], by_word, by_source
+        sums[part.start] = (
+            kernels().count_tokens(*rows, *shared, alphas, gate, *outputs),
+            *outputs[2:],
+        )
+
+    run_all(work, parts)
+    return reduce(add, (sums[part.start] for part in parts), None), (gates, assigned, used)
+
+
+def _step(ratios: Array) -> Array:
+    return np.clip(ratios, 1 / _LARGEST_STEP, _LARGEST_STEP) ** _STEP_POWER
+
+
+def _least_smoothing(seen: Array) -> float:
+    return _LEAST_COUNT * float(np.minimum(seen, 1).sum())
+
+
+def _target_masses(old: Array, explained: Array, own: Array, row_size: float) -> Array:
+    """The next masses of the target's two sources, for the topics that have one."""
+    total, explained = old.sum(axis=0), explained + 1e-9
+    excess = row_size * np.log(total / np.median(total))
+    gains = explained.sum(axis=0) + _POOLED_ROWS[0] * np.maximum(-excess, 0)
+    losses = total * own + _POOLED_ROWS[1] * np.maximum(excess, 0)
+    split = old * _step((explained / explained.sum(axis=0) * total / old) ** _SPLIT_POWER) + 1e-9
+    return total * _step(gains / losses) * split / split.sum(axis=0)
+
+
+def _learn_masses(prior: Prior, tokens: Array, by_source: Array, smoothing: bool) -> Array:
+    """At the best masses, each source explains as many tokens for its mass as the counts do."""
+    masses, given, heaviest = prior.masses.copy(), prior.given.sum(axis=0), HEAVIEST * tokens.mean()
+    own = np.maximum(tokens - by_source.sum(axis=0), 1e-9 * tokens.sum())
+    own /= np.maximum(tokens + given, own)
+    bias = _OWN_BIAS / (1 + (tokens.mean() / np.minimum(prior.seen, 1).sum() / _MANY_COUNTS) ** 2)
+    own /= 1 + bias * tokens / (tokens + given + masses.sum(axis=0))
+    if smoothing:
+        step = _step(by_source[:TARGET].sum() / (masses[:TARGET].sum(axis=0) @ own))
+        uniform = max(min(step * masses[UNIFORM, 0], heaviest), _least_smoothing(prior.seen))
+        masses[:TARGET] = uniform * np.c_[[1, _CORPUS_SHARE]]
+    if (held := masses[TARGET] > 0).any():
+        new = _target_masses(
+            masses[TARGET:, held], by_source[TARGET:, held], own[held], prior.row_size
+        )
+        masses[TARGET:, held] = new / np.maximum(new.sum(axis=0) / heaviest, 1)
+    return masses
+
+
+def _with_pull(prior: Prior, pull: Pull, tokens: Array, topics: Array) -> Prior:
+    """The prior for the next M-step. ``topics`` fill in what a target leaves unknown."""
+    none = np.zeros((1, len(tokens)))
+    given = sum((Simplex().complete(a.target, topics).T * a.masses for a in pull.given), none)
+    if pull.learned is None:
+        masses = prior.masses * (np.arange(4) < TARGET)[:, None]
+        return prior._replace(masses=masses, target=none, given=given)
+    free = ~has_target(pull.learned)
+    expected = prior.target @ tokens + tokens[free] @ topics[free]
+    return prior._replace(shift=1 / (expected + _SHIFT_COUNT), given=given)
+
+
+def _first_prior(
+    seen: Array, n_rows: float, n_topics: int, smoothing: float | None, target: Array
+) -> Prior:
+    masses, none = np.zeros((4, n_topics)), np.zeros((1, n_topics))
+    if smoothing is None:
+        masses[:TARGET] = _least_smoothing(seen) * np.c_[[1, _CORPUS_SHARE]]
+    else:
+        masses[UNIFORM] = smoothing * len(seen)
+    prior = Prior(masses, seen, seen.sum() / n_rows, none, np.zeros_like(seen), none)
+    if target is None:
+        return prior
+    held, unknown = has_target(target), np.isnan(target)
+    masses[TARGET:, held] = _FIRST_SHARE * seen.sum() / n_topics
+    # Words that a target lacks share their tokens evenly. The shift then tells them apart.
+    filling = np.where(
+        unknown,
+        ratio(unknown @ seen, unknown.sum(axis=1))[:, None],
+        ratio(~unknown @ seen, (~unknown).sum(axis=1))[:, None],
+    )
+    filled = Simplex().complete(target, normalize(filling)) * held[:, None]
+    return prior._replace(target=np.array(filled.T, order="C"))
+
+
+def _posterior(counts: Array, prior: Prior, alpha0: float) -> tuple[Parameters, Array, Array]:
+    """The parameters, each topic's real tokens, and its tokens with the prior's."""
+    tokens, whole = counts.sum(axis=0), counts + prior.counts()
+    totals = whole.sum(axis=0)
+    return topic_parameters((whole / totals).T, normalize(tokens + 1), alpha0), tokens, totals
+
+
+def smoothed(parameters: Parameters, state: State) -> Parameters:
+    """``parameters``, as if their topics were counts under the prior of ``state``."""
+    counts = parameters.components.T * state.tokens
+    return parameters.replace(components=_posterior(counts, state.prior, 1.0)[0].components)
+
+
+def reordered(last: Round, order: Array) -> Round:
+    """A start from the end of an ascent that had no pull, with its topics in another order."""
+    state = last.state._replace(documents=None, effective=last.state.effective[:, order])
+    state = state._replace(tokens=state.tokens[order], totals=state.totals[order])
+    return Round(last.parameters.take(order), -np.inf, state)
+
+
+def _begin(blocks: Rows, last: Round, pull: Pull, smoothing: float | None) -> tuple[State, Array]:
+    """A first state, and the topics under its prior."""
+    parameters, earlier, topics = last.parameters, last.state, last.parameters.components
+    (tokens, seen, n_rows), documents = blocks.sweep(
+        partial(_first_shares, parameters, pull.gate), None
+    )
+    prior = _first_prior(seen, n_rows, len(tokens), smoothing, pull.learned)
+    counts, effective = topics.T * tokens, topics.T
+    if earlier is not None:
+        prior.masses[:TARGET] = earlier.prior.masses[:TARGET]
+        counts = np.maximum(topics.T * earlier.totals - earlier.prior.counts(), 0)
+        effective = earlier.effective
+    prior = _with_pull(prior, pull, tokens, topics)
+    start, tokens, totals = _posterior(counts, prior, 1.0)
+    return State(prior, tokens, totals, effective, documents), start.components
+
+
+def em_round(
+    blocks: Rows, last: Round, pull: Pull, smoothing: float | None, damping: Array
+) -> Round:
+    """One round. ``smoothing`` is the count added to each word, or None to learn it."""
+    parameters, state = last.parameters, last.state
+    alphas, topics = parameters["doc_topic_prior"].copy(), parameters.components
+    if state is None or state.documents is None:
+        state, topics = _begin(blocks, last, pull, smoothing)
+    table = np.stack([topics.T * state.totals, state.effective], axis=1)
+    step = partial(_count, np.ascontiguousarray(table), state._replace(documents=None), alphas)
+    (score, by_word, by_source), documents = blocks.sweep(step, state.documents)
+    counts, prior = by_word[:, 0] * damping[:, None], state.prior
+    tokens = by_word[:, 0].sum(axis=0)
+    if last.state is not None:  # a start's counts do not hold the entries that were left out
+        prior = prior._replace(masses=_learn_masses(prior, tokens, by_source, smoothing is None))
+    prior = _with_pull(prior, pull, tokens, topics)
+    parameters, tokens, totals = _posterior(counts, prior, alphas.sum())
+    learned = None
+    if pull.learned is not None:
+        masses = prior.masses[TARGET:].sum(axis=0)
+        means = ratio(prior.target_counts(), masses).T
+        learned = Anchor(np.where(np.isnan(pull.learned), np.nan, means), masses)
+    state = State(prior, tokens, totals, ratio(counts, by_word[:, 1]), documents)
+    return Round(parameters, score / prior.seen.sum(), state, learned)

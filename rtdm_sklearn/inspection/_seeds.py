@@ -1,0 +1,95 @@
+"""How each seed list fared."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array, ratio, row_sums
+from ..regularizers import SeedWords, Sum
+from ..regularizers._seed_review import distinctive_ranks, found_themes
+from ._fitted import Fitted
+
+
+def _seed_words(regularizer: Any) -> list[SeedWords]:
+    if isinstance(regularizer, Sum):
+        return [each for w, part in regularizer._terms() if w > 0 for each in _seed_words(part)]
+    return [regularizer] if isinstance(regularizer, SeedWords) else []
+
+
+def seed_summary(model: Any, X: Any) -> dict[str, Array]:
+    """One row for each seed list.
+
+    Parameters
+    ----------
+    model : estimator
+        A topic model fitted with `~rtdm_sklearn.regularizers.SeedWords`, alone or in a ``Sum``.
+        In a ``Sum``, the lists need names.
+    X : array-like, sparse matrix or iterable of str
+        Documents to measure on.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", and:
+
+        - "coverage": the share of the documents that hold a seed.
+        - "prevalence": the topic's share of the tokens of ``X``. If it is many times the
+          coverage, the topic is broader than its seeds.
+        - "best_rank" and "median_rank": of the seeds among the topic's distinctive words, from 1.
+          Those are ranked by probability times the log of its ratio to the word's overall one.
+        - "found": False where the fit warned that the theme was not found.
+        - "seeds": the seeds as the vocabulary has them, each with its rank, best first.
+
+    Examples
+    --------
+    >>> from rtdm_sklearn import RegularizedTensorLDA
+    >>> from rtdm_sklearn.inspection import seed_summary
+    >>> from rtdm_sklearn.regularizers import SeedWords
+    >>> X = [[6, 3, 0, 0], [5, 2, 0, 0], [7, 2, 0, 0], [0, 0, 2, 6], [0, 0, 3, 5]]
+    >>> words, seeds = ["goal", "team", "law", "vote"], SeedWords({"politics": ["law", "vo*"]})
+    >>> model = RegularizedTensorLDA(2, regularizer=seeds, feature_names=words).fit(X)
+    >>> table = seed_summary(model, X)
+    >>> table["seeds"].tolist(), table["coverage"].tolist()
+    (['vote (1), law (2)'], [0.4])
+    """
+    fitted = Fitted.topics(model)
+    estimator = fitted.estimator
+    owners = _seed_words(estimator.regularizer)
+    if not owners:
+        raise ValueError("The model was fitted without SeedWords. Set them, and fit again.")
+    lists = [each._lists(estimator.n_features_in_, estimator._feature_names) for each in owners]
+    keys = [key for each in lists for key in each.keys]
+    if owners[0] is estimator.regularizer:
+        places = np.arange(len(keys))
+    elif all(hasattr(each.seeds, "items") for each in owners) and {*map(str, keys)} <= {
+        *fitted.names
+    }:
+        places = np.array([list(fitted.names).index(str(key)) for key in keys])
+    else:
+        raise ValueError(
+            "Inside a Sum, seed lists are found by their topics' names. Give the seeds as a "
+            "mapping from names to lists, with a topic for each, and fit again."
+        )
+    X = list(X) if hasattr(X, "__next__") else X  # it is read twice
+    counts, seeds = fitted.rows(X), np.vstack([each.weights for each in lists])
+    tokens = row_sums(counts) @ fitted.shares(X)
+    topics, corpus = estimator.components_[places], estimator.weights_ @ estimator.components_
+    ranked = [
+        sorted(zip(ranks[listed > 0], fitted.words[listed > 0], strict=True))
+        for ranks, listed in zip(distinctive_ranks(topics, corpus), seeds, strict=True)
+    ]
+    return {
+        "topic": places,
+        "name": fitted.names[places],
+        "coverage": np.mean(counts @ seeds.T > 0, axis=0),
+        "prevalence": ratio(tokens, tokens.sum())[places],
+        "best_rank": np.array([pairs[0][0] for pairs in ranked]),
+        "median_rank": np.array([np.median([rank for rank, _ in pairs]) for pairs in ranked]),
+        "found": found_themes(seeds, topics, corpus),
+        "seeds": np.array(
+            [", ".join(f"{word} ({rank})" for rank, word in pairs) for pairs in ranked],
+            dtype=object,
+        ),
+    }

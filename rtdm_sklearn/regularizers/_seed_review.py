@@ -1,0 +1,64 @@
+"""Whether seeded topics became what their seeds asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array
+
+# Tuned on newsgroups and bbc_news: a theme is found if a seed is among this many of its topic's
+# most distinctive words.
+_LEADING_WORDS = 30
+# Fixed: two topics repeat each other past this Bhattacharyya coefficient, measured from that of
+# their mean with the corpus (0) to identity (1).
+_SAME = 0.9
+
+
+def distinctive_ranks(topics: Array, corpus: Array) -> Array:
+    """Each word's rank in each topic, from 1, by its term in the divergence from the corpus."""
+    order = np.argsort(-topics * np.log(topics / corpus), axis=1, kind="stable")
+    return np.argsort(order, axis=1) + 1
+
+
+def found_themes(seeds: Array, topics: Array, corpus: Array) -> Array:
+    """For each list and its topic, whether the topic is about those seeds."""
+    leads = (seeds > 0) & (topics > corpus) & (distinctive_ranks(topics, corpus) <= _LEADING_WORDS)
+    return leads.any(axis=1) & (np.sum(seeds * topics, axis=1) > seeds @ corpus)
+
+
+def review(
+    keys: Sequence[Any], seeds: Array, components: Array, weights: Array, n_won: Array
+) -> list[str]:
+    """What went wrong, if anything, with the first topics."""
+    if len(components) == 1:
+        return []
+    topics, corpus, messages = components[: len(keys)], weights @ components, []
+    found = found_themes(seeds, topics, corpus)
+    if lost := [key for key, is_found in zip(keys, found, strict=True) if not is_found]:
+        messages.append(
+            f"The themes of the seed lists {lost} were not found: no seed is among the "
+            f"{_LEADING_WORDS} most distinctive words of its topic, so do not trust those names. "
+            "Add seeds, raise n_components, or set refine_iter='auto'."
+        )
+    roots = np.sqrt(topics)
+    overlaps, usual = roots @ roots.T, roots @ np.sqrt(corpus)
+    pairs = [
+        (keys[i], keys[j])
+        for i, j in combinations(range(len(keys)), 2)
+        if 1 - overlaps[i, j] < (1 - _SAME) * (1 - min(usual[i], usual[j]))
+    ]
+    if pairs:
+        messages.append(
+            f"The topics of the seed lists {', '.join(f'{a!r} and {b!r}' for a, b in pairs)} are "
+            "nearly the same. Merge those lists, or give each words that the other lacks."
+        )
+    if idle := [key for key, n in zip(keys, n_won, strict=False) if n == 0]:
+        messages.append(
+            f"The topics of the seed lists {idle} are the largest in no row. Drop those lists, or "
+            "add seeds."
+        )
+    return messages
