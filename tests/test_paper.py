@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.knowledge import mixtures, seeds
+from benchmarks.knowledge import mixtures, seed_lists, seeds, themes
 from benchmarks.paper import anticorrelation, gaussian_prior, mesh, sparsity, theorem, transfer
 from benchmarks.paper.claims import NEGLIGIBLE
 from rtdm_sklearn import RegularizedTensorLDA
@@ -45,6 +45,7 @@ def test_figure_4(data):
 def test_figure_5():
     assert np.median([sparsity.trial(seed, sparsity.NOISE, "auto") for seed in range(7)]) < 0.6
     assert sparsity.trial(0, sparsity.NOISE, NEGLIGIBLE) == pytest.approx(1, abs=0.01)
+    assert np.median([sparsity.small_trial(seed, "auto", 0) for seed in range(7)]) < 0.6
 
 
 @pytest.mark.parametrize("kind", ["topics", "mixture"])
@@ -73,6 +74,13 @@ def test_appendix_c_a_step_reads_no_real_row(counts, monkeypatch):
 def test_seeds_beat_the_simple_rival(data):
     accuracies = seeds.trial(data, "newsgroups A", 0, 200, peers=False)
     assert accuracies["ours"] > accuracies["spread and EM"] + 0.02
+
+
+def test_a_rare_theme_is_found_and_measured(data):
+    words = seed_lists.NEWSGROUPS_B["sci.crypt"]
+    ours, search, prevalence = themes.trial(data, "sci.crypt", words, 0.05, 0)
+    assert ours > search + 0.05
+    assert 1 / 1.5 < prevalence < 1.5
 
 
 def test_known_means_beat_the_simple_rivals(data):

@@ -28,6 +28,16 @@ def trial(seed: int, noise: float, lam: float | str) -> float:
     return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
 
 
+def small_trial(seed: int, lam: float | str, refine_iter: int | str) -> float:
+    """The same share on 200 documents of 50 tokens, with n_pseudo left alone."""
+    truth = draw_topics(seed, 4, 100, concentration=0.1)
+    X = draw_counts(seed, truth, 200, 50) + np.random.default_rng(seed).poisson(0.3, (200, 100))
+    model = RegularizedTensorLDA(
+        4, regularizer=DirichletSparsity(), lam=lam, refine_iter=refine_iter
+    ).fit(X)
+    return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
+
+
 def run(report: Report) -> None:
     figure, axes = panels(2)
     chosen = []
@@ -37,7 +47,15 @@ def run(report: Report) -> None:
         band(axes[0], _NOISES, shares, label)
         chosen.append(shares[:, _NOISES.index(NOISE)])
     text = "error down 40% (error / plain error)"
-    report.table("paper_sparsity", [claim(text, *map(spread, chosen), np.median(chosen[0]) <= 0.6)])
+    rows = [claim(text, *map(spread, chosen), np.median(chosen[0]) <= 0.6)]
+    for refine_iter, label in ((0, "at defaults"), ("auto", "refined")):
+        ours, control = (
+            report.each(small_trial, [(seed, lam, refine_iter) for seed in SEEDS])
+            for lam in ("auto", NEGLIGIBLE)
+        )
+        text = f"the small corpus, {label}: error down 40%"
+        rows.append(claim(text, spread(ours), spread(control), np.median(ours) <= 0.6))
+    report.table("paper_sparsity", rows)
     axes[0].set(
         xscale="log", xlabel="noise: mean count added to each word", ylabel="error / plain error"
     )

@@ -141,7 +141,7 @@ def _regularized(
     assert penalty.auto_lam is not None
     base = base.reordered(penalty.order(base.plain.components)).noting(*notes)
     base = replace(base, component_names=penalty.component_names)
-    n_pseudo = settings.pseudo_count(base.data.n_samples)
+    n_pseudo = settings.pseudo_count(base.data.n_samples, penalty.auto_n_pseudo)
     if n_pseudo == 0 or settings.lam == 0 or settings.strength == 0 or penalty.auto_lam == 0:
         result = refined(solver, base, settings, None)
     elif np.isinf(penalty.auto_lam):
@@ -152,6 +152,10 @@ def _regularized(
         )
         result = refined(solver, base.noting(RegularizerWarning(message)), settings, None)
     else:
+        # The unit of lam grows with the rows, and it was measured at the usual n_pseudo.
+        n_samples = base.data.n_samples
+        growth = (n_samples + n_pseudo) / (n_samples + settings.pseudo_count(n_samples))
+        penalty = replace(penalty, auto_lam=growth * penalty.auto_lam)
         base = replace(base, n_pseudo=n_pseudo)
         try:
             result = _apply(solver, base, settings, penalty, warm_start)

@@ -35,6 +35,8 @@ class Penalty:
         have fewer rows than ``A``; the other places cost nothing.
     auto_lam : float, optional
         The value of ``lam="auto"``. By default, a quarter of ``context.unit(penalty)``.
+    auto_n_pseudo : float, optional
+        The rows that ``n_pseudo="auto"`` is raised to, within its usual cap.
     component_names : sequence of str, optional
         Names for the first components. None leaves one unnamed.
     cautious : bool, default=False
@@ -64,6 +66,7 @@ class Penalty:
     _: KW_ONLY
     match_cost: Callable[[Array], Array] | None = None
     auto_lam: float | None = None
+    auto_n_pseudo: float = 0.0
     component_names: Sequence[str | None] | None = None
     cautious: bool = False
     target: Array | None = None
@@ -186,7 +189,9 @@ class Context:
         placed = self.components[bound.order(self.components)]
         probe(bound.value, placed, name, positive=self.space.nonnegative)
         unit, auto_lam = self.unit(bound), bound.auto_lam
-        if auto_lam is None or np.isinf(unit):
+        if np.isinf(unit) and any(term.target is not None for _, term in bound.terms()):
+            auto_lam = 1.0  # the plain fit is at the target already, but refinement may leave it
+        elif auto_lam is None or np.isinf(unit):
             auto_lam = _CAUTIOUS_UNITS * unit
         if not auto_lam >= 0:
             raise ValueError(

@@ -37,9 +37,9 @@ class Settings:
     track: Track
     is_partial: bool = False
 
-    def pseudo_count(self, n_samples: float) -> float:
+    def pseudo_count(self, n_samples: float, wanted: float = 0.0) -> float:
         if isinstance(self.n_pseudo, str):
-            return min(_AUTO_PSEUDO_SHARE * n_samples, _AUTO_PSEUDO_CAP)
+            return min(max(_AUTO_PSEUDO_SHARE * n_samples, wanted), _AUTO_PSEUDO_CAP)
         return self.n_pseudo * n_samples if isinstance(self.n_pseudo, float) else self.n_pseudo
 
 

@@ -64,6 +64,10 @@ class SimpleRegularizer(BaseEstimator, ABC):
         return replace(penalty, auto_lam=self._auto_lam(context, penalty))
 
 
+def column_totals(X: Array, weights: Array) -> Array:
+    return weights @ X
+
+
 def require_simplex(regularizer: Any, space: Space) -> None:
     if not isinstance(space, Simplex):
         raise ValueError(

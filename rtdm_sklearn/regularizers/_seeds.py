@@ -11,11 +11,11 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from .._core.arrays import Array, Sparse, normalize, ratio
+from .._core.arrays import Array, normalize, ratio
 from .._core.penalty import Context, Penalty, assign
 from .._core.spaces import Space
 from .._core.traced import section
-from ._base import Inputs, SimpleRegularizer, require_simplex
+from ._base import Inputs, SimpleRegularizer, column_totals, require_simplex
 from ._identified import room_to_choose
 from ._names import Columns, listed
 from ._seed_lists import SeedLists, analyzed, by_topic, read_lists
@@ -32,10 +32,6 @@ _HOLD = 20.0
 # in which the seeds gain this probability.
 _LEAST_TOKENS = 10.0
 _BOOST = 0.03
-
-
-def _totals(X: Sparse, weights: Array) -> Array:
-    return weights @ X
 
 
 def _no_less(topics: Array, floors: Array) -> Array:
@@ -76,13 +72,18 @@ class SeedWords(SimpleRegularizer):
 
     def for_text(self, analyze: Callable[[str], Sequence[str]]) -> SeedWords:
         """A copy in a vectorizer's terms. `~rtdm_sklearn.TextTopicModel` calls this."""
+
+        def ban(words: Any) -> Any:
+            terms = analyzed(words, "banned", analyze)
+            return terms if terms is words or isinstance(words, Mapping) else list(terms)
+
         other = copy.copy(self)
         seeds = {k: analyzed(v, f"topic {k!r}", analyze) for k, v in by_topic(self.seeds).items()}
         other.seeds = seeds if hasattr(self.seeds, "items") else list(seeds.values())
         if isinstance(self.banned, Mapping):
-            other.banned = {k: analyzed(v, "banned", analyze) for k, v in self.banned.items()}
+            other.banned = {k: ban(v) for k, v in self.banned.items()}
         elif self.banned is not None:
-            other.banned = analyzed(self.banned, "banned", analyze)
+            other.banned = ban(self.banned)
         return other
 
     def check_before_fit(
@@ -146,7 +147,7 @@ class SeedWords(SimpleRegularizer):
         """The penalty for one fit. The estimator calls this after the plain fit."""
         plain, names = context.components, context.feature_names
         self.check_before_fit(plain.shape, names, context.space)
-        lists, totals = self._lists(plain.shape[1], names), context.sum_rows(_totals)
+        lists, totals = self._lists(plain.shape[1], names), context.sum_rows(column_totals)
         self._warn_of_unused(lists, totals, context)
         seeds, corpus = lists.weights, normalize(totals + 0.5)
         spread, shares, members = spread_seeds(seeds, totals, context)

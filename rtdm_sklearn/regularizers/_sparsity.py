@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import autograd.numpy as anp
+import numpy as np
 
 from .._core.arrays import Array
 from .._core.penalty import Context, Penalty
 from .._core.spaces import Space
 from .._input.arguments import check_real
-from ._base import Inputs, SimpleRegularizer, require_simplex
+from ._base import Inputs, SimpleRegularizer, column_totals, require_simplex
 
 # Fixed: the default alpha.
 _REFERENCE_ALPHA = 0.1
 # Tuned on the paper's figure 5.
 _UNITS = 0.3
+# Tuned on the same: the pseudo-rows for each real row's worth of noise, and the share of the words
+# that are taken to be noise alone.
+_ROWS_PER_NOISE = 3.0
+_RAREST = 0.1
 
 
 def _log_sum(topics: Array) -> Array:
@@ -42,6 +49,15 @@ class DirichletSparsity(SimpleRegularizer):
     def _penalty(self, inputs: Inputs) -> Penalty:
         weight = 1 - check_real(self.alpha, "alpha", positive=True)
         return Penalty(lambda A: weight * _log_sum(A), cautious=True)
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        # Noise that lifts even the rarest words is a share of the data, which the pseudo-rows have
+        # to outweigh. Text has next to none.
+        totals = context.sum_rows(column_totals)
+        noise = np.quantile(totals, _RAREST) / totals.mean()
+        n_pseudo = float(_ROWS_PER_NOISE * noise * context.n_samples)
+        return replace(super().bind(context), auto_n_pseudo=n_pseudo)
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
         # Measured at a fixed alpha, or the unit would cancel alpha.

@@ -243,10 +243,11 @@ class TopicSolver(Solver[Corpus]):
     def start_at(
         self, data: Corpus, plain: Parameters, components: Array, held: Array
     ) -> Parameters:
-        # A target may lack words that the documents use.
-        topics = 0.99 * rehoused(plain, components, held) + 0.01 * data.mean
-        alpha0 = plain["doc_topic_prior"].sum()
-        return topic_parameters(topics, np.full(len(topics), 1 / len(topics)), alpha0)
+        topics = rehoused(plain, components, held)
+        moved = np.minimum(np.abs(topics - plain.components).sum(axis=1), 1)
+        topics += 0.01 * moved[:, None] * (data.mean - topics)  # a target may lack words in use
+        weights = normalize(plain.weights + moved * (1 / len(topics) - plain.weights))
+        return topic_parameters(topics, weights, plain["doc_topic_prior"].sum())
 
     def reweigh(self, data: Corpus, parameters: Parameters, plain: Parameters | None) -> Parameters:
         tokens = data.blocks.sum(partial(topic_tokens, parameters)) + 1
