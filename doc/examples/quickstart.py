@@ -13,7 +13,7 @@ from scipy import linalg, ndimage, optimize, signal, stats
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import train_test_split
 
 from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA, TextTopicModel
 from rtdm_sklearn.inspection import topic_summary
@@ -36,7 +36,7 @@ seeds = {
     "statistics": ["distribution", "hypothesis", "statistic"],
 }
 for title, regularizer in [("Plain topics", None), ("Seeded topics", SeedWords(seeds))]:
-    topics = RegularizedTensorLDA(5, regularizer=regularizer, n_pseudo=1.0, refine_iter=10)
+    topics = RegularizedTensorLDA(5, regularizer=regularizer, refine_iter="auto")
     model = TextTopicModel(words, topics).fit(train)
     agreement = adjusted_rand_score(test_modules, model.transform(test).argmax(axis=1))
     print(f"{title}: held-out perplexity {model.perplexity(test):.0f}")
@@ -46,13 +46,11 @@ for title, regularizer in [("Plain topics", None), ("Seeded topics", SeedWords(s
         print(f"  {name}: {top}")
 
 # %%
-# Means from an earlier study guide a mixture. A search decides how far to trust them.
+# Means from an earlier study guide a mixture. The data decide how far to trust them.
 X, y = load_digits(return_X_y=True)
 known = np.array([X[:200][y[:200] == digit].mean(axis=0) for digit in range(10)])
 train, test, _, test_digits = train_test_split(X[200:], y[200:], train_size=150, random_state=0)
-plain = RegularizedTensorGMM(10, refine_iter=20).fit(train)
-guided = RegularizedTensorGMM(10, regularizer=Transfer(known), refine_iter=20, random_state=0)
-search = GridSearchCV(guided, {"n_pseudo": [0, 100], "lam": [30.0, "auto"]}, cv=3).fit(train)
-for title, mixture in [("Plain mixture", plain), (f"Guided, {search.best_params_}", search)]:
+for title, regularizer in [("Plain mixture", None), ("Guided mixture", Transfer(known))]:
+    mixture = RegularizedTensorGMM(10, regularizer=regularizer, refine_iter="auto").fit(train)
     agreement = adjusted_rand_score(test_digits, mixture.predict(test))
     print(f"{title}: held-out score {mixture.score(test):.1f}, Rand index {agreement:.2f}")

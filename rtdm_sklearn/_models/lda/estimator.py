@@ -28,25 +28,30 @@ class RegularizedTensorLDA(MomentEstimator):
         ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
     n_pseudo : int, float or "auto", default="auto"
         How many real rows the pseudo-data weigh. An int is a count, whose influence fades as data
-        grow. A float from 0 to 1 is a share of the training rows, and never fades. "auto" is a
-        quarter of the rows, at most 250. Zero gives the plain fit.
+        grow. A float from 0 to 1 is a share of the training rows, and never fades. Zero gives the
+        plain fit. "auto" is the weight that the data give a target, such as an earlier model;
+        for other penalties, it is a quarter of the rows, at most 250.
     lam : float or "auto", default="auto"
-        The penalty's weight: the paper's lambda. "auto" takes a scale from the penalty's gradient
-        and backs off if that would wreck the fit. The "auto" rules may improve between releases.
+        The penalty's weight: the paper's lambda. "auto" follows the data's evidence for a target.
+        For other penalties, it takes a scale from their gradient, and backs off if that would
+        wreck the fit. The "auto" rules may improve between releases.
     strength : float, default=1.0
         Multiplies ``lam``. With ``lam="auto"``, (0.1, 1, 10) is a grid that suits any data.
     alpha0 : float or "auto", default=1.0
         The sum of the document prior: small if documents keep to one topic. "auto" picks the
         value under which the training rows are most likely.
+    topic_word_prior : float, "auto" or None, default=None
+        The counts added to each word of each topic. "auto" learns them from the rows. None is
+        0.05 for the decomposition, and "auto" for refinement.
     feature_names : array-like of str, optional
         Names of the columns, for regularizers that use names. A data frame brings its own.
     max_iter : int, default=300
         The most steps of the pseudo-data loop.
     tol : float, default=1e-2
         The loop stops when ten steps gain less than this share of all that it has gained.
-    refine_iter : int, default=0
+    refine_iter : int or "auto", default=0
         Rounds of likelihood ascent after the decomposition, with the penalty kept. Zero is the
-        paper's method; 10 gives better topics on real text.
+        paper's method. "auto" runs to convergence, for at most 500 rounds; use it on real text.
     random_state : int, RandomState instance or None, default=None
         Seeds `sample`. Fitting is deterministic.
     verbose : int, default=0
@@ -61,6 +66,9 @@ class RegularizedTensorLDA(MomentEstimator):
         Each topic's expected share of the tokens.
     doc_topic_prior_ : ndarray of shape (n_components,)
         The Dirichlet prior of a document's topic shares.
+    topic_word_prior_ : float
+        The counts that were added to each word of each topic. Where refinement learns them, it
+        adds a quarter as many again, spread by the words' frequencies.
     pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
         Word distributions, stored as documents of 1e12 tokens. Unless refined, ``components_``
         is the plain fit of the real rows and these, weighted by ones and ``pseudo_weights_``.
@@ -80,11 +88,15 @@ class RegularizedTensorLDA(MomentEstimator):
     history_ : dict of ndarray
         For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
         by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
-        refreshed step of least loss, or the start. Empty arrays for a plain fit.
+        refreshed step of least loss, or the start. Empty arrays for a plain fit. A target that
+        is weighed during refinement needs no loop, and leaves one entry.
     n_iter_ : int
         Steps of the loop; 1 for a plain fit.
+    n_refine_iter_ : int
+        Rounds of refinement, from the start that won.
     converged_ : bool
-        Whether the loop stopped before ``max_iter``.
+        Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
+        rounds each changed the score by under 0.0002 nats a token.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
