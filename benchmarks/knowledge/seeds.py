@@ -39,8 +39,12 @@ def trial(data: Path, task: str, seed: int, size: int, peers: bool = True) -> Ro
     is_seed = np.array([np.isin(corpus.words, words) for words in lists.values()], dtype=float)
 
     def ours(**settings: object) -> np.ndarray:
-        model = RegularizedTensorLDA(len(lists), regularizer=SeedWords(lists), **settings)
-        return model.set_params(feature_names=corpus.words).fit(train).components_
+        # A list that is in no training row is refused, so its class gets an unseeded topic.
+        unused = is_seed @ train.sum(axis=0) == 0
+        seeds = {key: lists[key] for key, skip in zip(lists, unused, strict=True) if not skip}
+        model = RegularizedTensorLDA(len(lists), regularizer=SeedWords(seeds), **settings)
+        found = model.set_params(feature_names=corpus.words).fit(train).components_
+        return found[np.argsort(np.argsort(unused, kind="stable"))]
 
     topics = {"ours": ours(refine_iter="auto"), "spread and EM": spread_and_em(train, is_seed)}
     if peers:
