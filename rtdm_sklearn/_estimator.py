@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
@@ -329,7 +330,22 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ndarray or dask array of shape (n_samples, n_components)
             Rows that sum to 1.
         """
+        self._check_output(X)
         return self._transform(X)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, then `transform` on the same rows."""
+        self._check_output(X)
+        return self.fit(X, y, sample_weight)._transform(X)
+
+    def _check_output(self, X: Any) -> None:
+        own = getattr(self, "_sklearn_output_config", {})
+        output = own.get("transform", get_config()["transform_output"])
+        if output != "default" and is_dask(X):
+            raise ValueError(
+                f"A dask input gives a lazy array, but set_output asks for a {output} frame in "
+                'memory. Call set_output(transform="default") on this model, or compute X first.'
+            )
 
     def _transform(self, X: Any) -> Any:
         """`transform`, unaffected by ``set_output``."""

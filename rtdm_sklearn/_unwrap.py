@@ -1,39 +1,104 @@
-"""Finding the model inside a search, a pipeline or a `TextTopicModel`."""
+"""Finding the model, and the words, inside searches, pipelines and other composites."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
 from ._core.arrays import Array
+from ._input.texts import vectorize
+
+
+def peeled(estimator: Any) -> Any:
+    """The estimator inside any wrappers that only pass calls on."""
+    if isinstance(estimator, FrozenEstimator):
+        return peeled(estimator.estimator)
+    return peeled(estimator.best_estimator_) if hasattr(estimator, "best_estimator_") else estimator
+
+
+def _in_turn(step: Any) -> list[Any]:
+    """The transformers of a pipeline, however it is nested."""
+    step = peeled(step)
+    if hasattr(step, "steps"):
+        return [inner for _, part in step.steps for inner in _in_turn(part)]
+    return [step] if hasattr(step, "transform") else []
+
+
+def _side_by_side(step: Any) -> list[tuple[str, Any]]:
+    """The parts of a ``FeatureUnion`` or ``ColumnTransformer`` that give columns."""
+    parts = getattr(step, "transformers_", getattr(step, "transformer_list", []))
+    places = getattr(step, "output_indices_", {})
+    unused = {name for name, place in places.items() if place.start == place.stop}
+    return [(name, part) for name, part, *_ in parts if name not in unused and part != "drop"]
+
+
+def _has_words(transformer: Any) -> bool:
+    return any(
+        hasattr(step, "vocabulary_") or any(_has_words(part) for _, part in _side_by_side(step))
+        for step in _in_turn(transformer)
+    )
+
+
+def _joined_names(step: Any) -> Array | None:
+    """The parts' own names; with their part's name in front, only if they would clash."""
+    names = {label: names_out([part]) for label, part in _side_by_side(step)}
+    if any(part is None for part in names.values()):
+        return None
+    pairs = [(label, name) for label, part in names.items() for name in np.asarray(part)]
+    distinct = len({name for _, name in pairs}) == len(pairs)
+    return np.array([name if distinct else f"{label}__{name}" for label, name in pairs], object)
+
+
+def names_out(transformers: list[Any]) -> Array | None:
+    """The names of the columns that fitted transformers give, in turn."""
+    names = None
+    for step in (step for each in transformers for step in _in_turn(each)):
+        if _side_by_side(step) and _has_words(step):
+            names = _joined_names(step)
+            continue
+        # A step that cannot name its columns is taken to keep them.
+        with suppress(AttributeError):
+            names = step.get_feature_names_out(names)
+    return names
 
 
 class Unwrapped(NamedTuple):
     estimator: Any
-    # The fitted transformers that come before it.
+    # The fitted transformers that come before it, and how each is applied.
     steps: list[Any]
+    transforms: list[Callable[[Any], Any]]
 
     def prepare(self, X: Any) -> Any:
-        for step in self.steps:
-            X = step.transform(X)
+        for transform in self.transforms:
+            X = transform(X)
         return X
 
     @property
     def feature_names(self) -> Array | None:
         own = getattr(self.estimator, "feature_names_in_", None)
         names = getattr(self.estimator, "_feature_names", own)
-        if names is None and any(hasattr(step, "vocabulary_") for step in self.steps):
-            for step in self.steps:
-                names = step.get_feature_names_out(names)
-        return names
+        if names is not None or not any(map(_has_words, self.steps)):
+            return names
+        names = names_out(self.steps)
+        return names if names is not None and len(names) == self.estimator.n_features_in_ else None
 
 
 def unwrap(model: Any) -> Unwrapped:
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_)
+    model = peeled(model)
     if hasattr(model, "vectorizer_"):
-        return Unwrapped(model.model_, [model.vectorizer_])
-    if hasattr(model, "steps"):
-        inner = unwrap(model.steps[-1][1])
-        before = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
-        return Unwrapped(inner.estimator, before + inner.steps)
-    return Unwrapped(model, [])
+        vectorizer = model.vectorizer_
+        return Unwrapped(model.model_, [vectorizer], [partial(vectorize, vectorizer.transform)])
+    if not hasattr(model, "steps"):
+        return Unwrapped(model, [], [])
+    inner = unwrap(model.steps[-1][1])
+    before = [step for _, part in model.steps[:-1] for step in _in_turn(part)]
+    transforms = [
+        partial(vectorize, step.transform) if hasattr(step, "build_analyzer") else step.transform
+        for step in before
+    ]
+    return Unwrapped(inner.estimator, before + inner.steps, transforms + inner.transforms)

@@ -26,6 +26,10 @@ def warns_once(category, match):
     assert match in str(caught[0].message)
 
 
+def as_texts(counts, words):
+    return [" ".join(np.repeat(words, row)) for row in counts]
+
+
 def relative_gap(first, second):
     return l2_error(first, second) / np.linalg.norm(first - first.mean(axis=0))
 

@@ -18,6 +18,8 @@ from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel
 from rtdm_sklearn.regularizers import AntiCorrelation, GaussianPrior, SeedWords, Transfer
 
+from .helpers import as_texts
+
 # Loops are cut short where the protocol is under test, not convergence.
 pytestmark = pytest.mark.filterwarnings(
     "ignore::rtdm_sklearn.exceptions.RTDMWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -53,10 +55,6 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 def test_checks_that_check_estimator_leaves_out(estimator, name):
     getattr(estimator_checks, name)(type(estimator).__name__, estimator)
-
-
-def as_texts(counts, words):
-    return [" ".join(np.repeat(words, row)) for row in counts]
 
 
 @pytest.mark.parametrize("good", [True, False])

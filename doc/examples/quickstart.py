@@ -27,7 +27,8 @@ documents = [
 ]
 modules, texts = map(list, zip(*documents, strict=True))
 train, test, _, test_modules = train_test_split(texts, modules, train_size=0.25, random_state=0)
-words = CountVectorizer(stop_words="english", token_pattern="[a-z]{3,}", min_df=2, max_df=0.3)
+letters = r"\b[^\W\d_]{3,}\b"  # three or more, of any alphabet
+words = CountVectorizer(stop_words="english", token_pattern=letters, min_df=2, max_df=0.3)
 seeds = {
     "algebra": ["eigenvalues", "decomposition", "triangular"],
     "images": ["image", "pixel", "dilation"],

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,5 +28,9 @@ def run_all(function: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
     if len(parts) <= 1:
         return [function(part) for part in parts]
     with ThreadPoolExecutor(len(parts) - 1) as executor:
-        others = executor.map(function, parts[1:])
-        return [function(parts[0]), *others]
+        futures: list[Future[T]] = []
+        with suppress(RuntimeError):  # no thread starts once the main one has ended
+            for part in parts[:-1]:
+                futures.append(executor.submit(function, part))
+        rest = [function(part) for part in parts[len(futures) :]]
+        return [future.result() for future in futures] + rest

@@ -90,7 +90,8 @@ def check_values(values: Any, form: Form) -> None:
     if form.nonnegative and flat.min(initial=0) < 0:
         raise ValueError(
             f"Negative values in data passed to {form.owner} ({_first(values, flat < 0)})."
-            " It needs counts: do not centre or standardise them."
+            " It needs counts: do not centre or standardise them, and give a HashingVectorizer "
+            "alternate_sign=False and norm=None."
         )
 
 

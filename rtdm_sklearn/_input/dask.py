@@ -150,7 +150,7 @@ def _weight_blocks(X: Any, sample_weight: Any) -> list[Any]:
 
 def read_dask(estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: bool) -> Source:
     """Validate what is known without computing. Values are checked as each block is read."""
-    header = None
+    header, X = None, X.data if hasattr(X, "coords") else X
     if hasattr(X, "to_dask_array"):
         header, X = X.head(0, npartitions=1), X.astype(np.float64).to_dask_array()
     if X.ndim != 2 or not X.shape[1] > 0:

@@ -21,7 +21,8 @@ _SMALL_MAP = 1 << 18
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+    # xarray has dask's methods even when its values are in memory.
+    return hasattr(X, "__dask_graph__") and getattr(X, "chunks", True) is not None
 
 
 def _is_mapped(X: Any) -> bool:

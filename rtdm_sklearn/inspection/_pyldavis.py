@@ -51,9 +51,6 @@ def to_pyldavis(model: Any, X: Any, **options: Any) -> Any:
         **{"sort_topics": False, "n_jobs": 1, "mds": projection} | options,
     )
 
-    class PreparedData(pyldavis.PreparedData):  # type: ignore[name-defined]
-        def to_json(self) -> str:
-            # The JSON goes inside a script element, which a word like "</script>" would end.
-            return super().to_json().replace("<", "\\u003c")
+    from ._prepared import PreparedData
 
     return PreparedData(*prepared)

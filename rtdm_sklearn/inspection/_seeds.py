@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.arrays import Array, ratio, row_sums
 from ..regularizers import SeedWords, Sum
+from ..regularizers._seed_lists import has_names
 from ..regularizers._seed_review import distinctive_ranks, found_themes
 from ._fitted import Fitted
 
@@ -63,9 +64,7 @@ def seed_summary(model: Any, X: Any) -> dict[str, Array]:
     keys = [key for each in lists for key in each.keys]
     if owners[0] is estimator.regularizer:
         places = np.arange(len(keys))
-    elif all(hasattr(each.seeds, "items") for each in owners) and {*map(str, keys)} <= {
-        *fitted.names
-    }:
+    elif all(has_names(each.seeds) for each in owners) and {*map(str, keys)} <= {*fitted.names}:
         places = np.array([list(fitted.names).index(str(key)) for key in keys])
     else:
         raise ValueError(

@@ -94,7 +94,9 @@ def _coherence(counts: Sparse, places: Array) -> Array:
         top = present[:, columns]
         together = (top.T @ top).toarray() / counts.shape[0]
         chance = np.outer(np.diag(together), np.diag(together))[pairs]
-        joint = together[pairs] + 1e-12  # as gensim does, so that the two agree
+        # gensim's constant. The two agree but for a pair in every document, which says nothing
+        # of its topic: it gets 0 here, and -1 there.
+        joint = together[pairs] + 1e-12
         npmi = ratio(np.log(joint / np.where(chance > 0, chance, 1)), -np.log(joint))
         scores.append(np.where(chance > 0, npmi, -1).mean() if len(npmi) else 0.0)
     return np.array(scores)

@@ -11,24 +11,32 @@ from .._core.arrays import Array
 from ._axes import LITERAL, one_axes
 
 
-def _searched(candidates: list[dict[str, Any]], wanted: Sequence[str]) -> str:
+def _searched(keys: list[str], *wanted: str) -> str | None:
     """The first of ``wanted`` that the search varied, with any ``step__`` prefix."""
+    return next((k for name in wanted for k in keys if k == name or k.endswith(f"__{name}")), None)
+
+
+def _axes(candidates: list[dict[str, Any]], x: str | None, y: str) -> tuple[str, str]:
+    """The parameters across and up. With only one to show, the second is empty."""
     keys = list(dict.fromkeys(key for candidate in candidates for key in candidate))
-    for name in wanted:
-        for key in keys:
-            if key == name or key.endswith(f"__{name}"):
-                return key
-    raise ValueError(f"The search did not vary {' or '.join(wanted)}. Set x and y from {keys}.")
+    across = _searched(keys, x) if x else _searched(keys, "lam", "strength")
+    up = _searched(keys, y)
+    if not x and len(keys) == 1:
+        across = keys[0]
+    if across is None or (up is None and y != "n_pseudo"):
+        missing = y if across else x or "lam or strength"
+        raise ValueError(f"The search did not vary {missing}. Set x and y from {keys}.")
+    return across, "" if up in (None, across) else str(up)
 
 
 def _levels(candidates: list[dict[str, Any]], key: str) -> tuple[list[str], list[int]]:
-    labels = [str(candidate.get(key, "unset")) for candidate in candidates]
+    labels = [str(candidate.get(key, "unset")) if key else "" for candidate in candidates]
     levels = list(dict.fromkeys(labels))
     return levels, [levels.index(label) for label in labels]
 
 
 class SearchDisplay:
-    """A search's mean held-out score over two parameters; the best, over any others.
+    """A search's mean held-out score over one or two parameters; the best, over any others.
 
     Parameters
     ----------
@@ -72,6 +80,7 @@ class SearchDisplay:
         """Plot a fitted ``GridSearchCV``.
 
         ``x`` is ``lam`` by default, or else ``strength``. ``metric`` picks one of several scorers.
+        A search that did not vary ``n_pseudo`` gives a single row.
         """
         if not hasattr(estimator, "cv_results_"):
             raise TypeError("SearchDisplay needs a fitted search, such as GridSearchCV. Fit one.")
@@ -80,7 +89,7 @@ class SearchDisplay:
             known = [key[10:] for key in results if key.startswith("mean_test_")]
             raise ValueError(f"The search has no metric {metric!r}. Set metric to one of {known}.")
         candidates = results["params"]
-        x, y = _searched(candidates, [x] if x else ["lam", "strength"]), _searched(candidates, [y])
+        x, y = _axes(candidates, x, y)
         (x_values, columns), (y_values, rows) = _levels(candidates, x), _levels(candidates, y)
         scores = np.full((len(y_values), len(x_values)), np.nan)
         np.fmax.at(scores, (rows, columns), results[f"mean_test_{metric}"])

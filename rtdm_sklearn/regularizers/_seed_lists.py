@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._input.arguments import check_real
+from .._input.texts import is_missing
 from ._names import Columns
 
 
@@ -31,7 +32,12 @@ def _weighted_words(words: Any, label: str) -> list[tuple[Any, float]]:
             (word, check_real(weight, f"The weight of the seed {word!r}", positive=True))
             for word, weight in words.items()
         ]
-    return [(word, 1.0) for word in words]
+    # A frame pads its shorter columns.
+    return [(word, 1.0) for word in words if not is_missing(word)]
+
+
+def has_names(seeds: Any) -> bool:
+    return hasattr(seeds, "items") or hasattr(seeds, "columns")
 
 
 def by_topic(seeds: Any) -> dict[Any, Any]:
@@ -40,7 +46,9 @@ def by_topic(seeds: Any) -> dict[Any, Any]:
             "seeds must be a list of word lists, or a mapping from topic names to word lists; "
             f"got {seeds!r}."
         )
-    return dict(seeds.items() if hasattr(seeds, "items") else enumerate(seeds))
+    if hasattr(seeds, "columns"):
+        return {name: seeds[name] for name in seeds.columns}
+    return dict(seeds.items() if has_names(seeds) else enumerate(seeds))
 
 
 def analyzed(words: Any, label: str, analyze: Callable[[str], Sequence[str]]) -> Any:

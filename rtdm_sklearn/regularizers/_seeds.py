@@ -18,7 +18,7 @@ from .._core.traced import section
 from ._base import Inputs, SimpleRegularizer, column_totals, require_simplex
 from ._identified import room_to_choose
 from ._names import Columns, listed
-from ._seed_lists import SeedLists, analyzed, by_topic, read_lists
+from ._seed_lists import SeedLists, analyzed, by_topic, has_names, read_lists
 from ._seed_review import found_themes, review
 from ._spreading import spread_seeds
 
@@ -79,7 +79,7 @@ class SeedWords(SimpleRegularizer):
 
         other = copy.copy(self)
         seeds = {k: analyzed(v, f"topic {k!r}", analyze) for k, v in by_topic(self.seeds).items()}
-        other.seeds = seeds if hasattr(self.seeds, "items") else list(seeds.values())
+        other.seeds = seeds if has_names(self.seeds) else list(seeds.values())
         if isinstance(self.banned, Mapping):
             other.banned = {k: ban(v) for k, v in self.banned.items()}
         elif self.banned is not None:
@@ -114,7 +114,7 @@ class SeedWords(SimpleRegularizer):
             entropy,
             # Against the corpus, or a lone list would claim whichever topic is broadest.
             match_cost=lambda A: (corpus - targets) @ np.log(A + 1e-100).T,
-            component_names=list(map(str, lists.keys)) if hasattr(self.seeds, "items") else None,
+            component_names=list(map(str, lists.keys)) if has_names(self.seeds) else None,
             target=targets,
         )
         if not bans.any():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -10,6 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
+from sklearn.exceptions import EfficiencyWarning
 
 from ..._core.arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
 from ..._core.rows import Block
@@ -28,7 +30,15 @@ _SCORED_ENTRIES = 1 << 16
 
 @cache
 def _compiled_kernels() -> ModuleType | None:
-    return import_module(".kernels_numba", __package__) if find_spec("numba") else None
+    try:
+        return import_module(".kernels_numba", __package__) if find_spec("numba") else None
+    except Exception as error:  # a numba that does not suit this numpy can raise anything
+        message = (
+            f"numba failed to load ({type(error).__name__}: {error}), so topic models use slower "
+            "numpy code. Reinstall numba, or set RTDM_SKLEARN_NUMBA=0."
+        )
+        warnings.warn(message, EfficiencyWarning, stacklevel=2)
+        return None
 
 
 def kernels() -> ModuleType:

@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numba
 import numpy as np
+from sklearn.exceptions import EfficiencyWarning
 
 from ..._core.arrays import Array
 
+
+def _can_cache() -> bool:
+    try:
+        numba.njit(cache=True)(_can_cache)  # looks for a folder, and compiles nothing
+    except RuntimeError:
+        message = (
+            "numba has no folder to keep compiled code in, so each process compiles it again, "
+            "which takes some seconds. Set NUMBA_CACHE_DIR to a writable folder."
+        )
+        warnings.warn(message, EfficiencyWarning, stacklevel=2)
+        return False
+    return True
+
+
 # No GIL, so that `threads.run_all` can spread documents over threads.
-_compile = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_compile = numba.njit(nogil=True, cache=_can_cache(), fastmath=True, error_model="numpy")
 
 
 @_compile

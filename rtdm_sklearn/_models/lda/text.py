@@ -9,24 +9,17 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.arrays import Array
 from ..._core.penalty import for_text
+from ..._input.texts import vectorize
+from ..._unwrap import names_out, peeled
 from .estimator import RegularizedTensorLDA
 
 
-def _check_texts(texts: Any) -> Any:
-    shape = getattr(texts, "shape", ())
-    if len(shape) == 2:  # iterating over a data frame would yield its column names
-        raise ValueError(
-            f"TextTopicModel takes one text for each document, but X has shape {shape}. Pass the "
-            "one column of texts; for a matrix of counts, use RegularizedTensorLDA."
-        )
-    return texts
-
-
-def _terms(vectorizer: Any, vocabulary: frozenset[str], phrase: str) -> list[str]:
+def _terms(vectorizer: Any, names: Array, vocabulary: frozenset[str], phrase: str) -> list[str]:
     """The terms that stand for a word or phrase: of those in the vocabulary, the longest."""
     if phrase in vocabulary:
         return [phrase]
@@ -34,8 +27,8 @@ def _terms(vectorizer: Any, vocabulary: frozenset[str], phrase: str) -> list[str
         reader = copy.copy(vectorizer)
         reader.input = "content"  # a seed is never a file's name
         found = reader.build_analyzer()(phrase)
-    elif hasattr(vectorizer, "steps"):
-        found = vectorizer.get_feature_names_out()[vectorizer.transform([phrase]).nonzero()[1]]
+    elif hasattr(vectorizer, "steps") or hasattr(vectorizer, "transformer_list"):
+        found = names[vectorizer.transform([phrase]).nonzero()[1]]
     else:
         return []
     known = [str(term) for term in dict.fromkeys(found) if term in vocabulary]
@@ -89,6 +82,15 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
+    def get_metadata_routing(self) -> Any:
+        """This estimator's requests for ``sample_weight``; where it has made none, its model's."""
+        request, inner = super().get_metadata_routing(), get_routing_for_object(self.model)
+        for method in ("fit", "score"):
+            if getattr(request, method).requests.get("sample_weight") is None:
+                alias = getattr(inner, method).requests.get("sample_weight")
+                getattr(request, method).add_request(param="sample_weight", alias=alias)
+        return request
+
     def _fit(self, texts: Any, sample_weight: ArrayLike | None) -> Any:
         if not hasattr(self.vectorizer, "get_feature_names_out"):
             raise TypeError(
@@ -98,9 +100,16 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         if not isinstance(self.model, RegularizedTensorLDA):
             raise TypeError(f"model must be a RegularizedTensorLDA; got {self.model!r}.")
         vectorizer = clone(self.vectorizer)
-        counts = vectorizer.fit_transform(_check_texts(texts))
-        model, names = clone(self.model), vectorizer.get_feature_names_out()
-        regularizer = for_text(model.regularizer, partial(_terms, vectorizer, frozenset(names)))
+        # A frozen vectorizer has no fit_transform.
+        counts = vectorize(getattr(vectorizer, "fit_transform", vectorizer.transform), texts)
+        model, names = clone(self.model), names_out([vectorizer])
+        if names is None:
+            raise TypeError(
+                f"No step of the vectorizer names its columns: {vectorizer!r}. Use one that does, "
+                "as CountVectorizer, or put the model in a plain Pipeline."
+            )
+        terms = partial(_terms, peeled(vectorizer), names, frozenset(names))
+        regularizer = for_text(model.regularizer, terms)
         model.set_params(feature_names=names, regularizer=regularizer)
         model.set_output(transform="default").fit(counts, sample_weight=sample_weight)
         self.__dict__.update(vectorizer_=vectorizer, model_=model)
@@ -133,7 +142,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
 
     def _counts(self, texts: Any) -> Any:
         check_is_fitted(self)
-        return self.vectorizer_.transform(_check_texts(texts))
+        return vectorize(self.vectorizer_.transform, texts)
 
     @property
     def components_(self) -> Array:

@@ -1,0 +1,11 @@
+"""pyLDAvis's data, safe to put in a page. It has its own module, so that pickle can find it."""
+
+from __future__ import annotations
+
+import pyLDAvis
+
+
+class PreparedData(pyLDAvis.PreparedData):
+    def to_json(self) -> str:
+        # The JSON goes inside a script element, which a word like "</script>" would end.
+        return super().to_json().replace("<", "\\u003c")
