@@ -6,7 +6,6 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._core.advance import advance, resume
 from ._core.arrays import Array
 from ._core.fit import fit
 from ._core.generic.sums import map_rows
@@ -29,7 +29,7 @@ from ._core.result import Result, Settings
 from ._core.rows import Block
 from ._core.solver import Notes, Solver
 from ._core.spaces import Space
-from ._core.stream import Stream, absorb, resume, sample_size
+from ._core.stream import Stream, Update
 from ._input import arguments as check
 from ._input.blocks import Form, Source, make_block
 from ._input.reading import is_dask, read
@@ -38,6 +38,8 @@ from .exceptions import DataWarning
 Self = TypeVar("Self", bound="MomentEstimator")
 # Fixed: how many more eigenvalues than components `spectrum_` shows.
 _EXTRA_EIGENVALUES = 5
+# Derived: with this many rows for each component, smoothing moves a variance by a few percent.
+_AMPLE_ROWS = 30
 
 
 def _total_weight(block: Block) -> float:
@@ -50,12 +52,12 @@ def _totals(space: Space, block: Block) -> tuple[float, float, int]:
     return _total_weight(block), size, int(np.count_nonzero(block.weights))
 
 
-def _weight_notes(weight: float, n_rows: int) -> Notes:
+def _weight_notes(weight: float, n_rows: int, n_components: int) -> Notes:
     message = (
         f"sample_weight sums to {weight:.3g} over {n_rows} rows. A weight counts copies of a row, "
         "so this is fitted as a tiny sample, and smoothed. Rescale the weights to average 1."
     )
-    return (DataWarning(message),) if weight < min(n_rows / 10, 2) else ()
+    return (DataWarning(message),) if weight < min(n_rows / 2, _AMPLE_ROWS * n_components) else ()
 
 
 def _weighted_mean_terms(function: Callable[[Block], Array], block: Block) -> tuple[float, float]:
@@ -157,8 +159,10 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
         _check_total_weight(weight)
         result = fit(solver, solver.prepare(source.rows), settings)
-        stream = Stream(solver.summarize(result.data), n_samples=weight, size=size)
-        return self._adopt(draft, solver, result, stream, _weight_notes(weight, n_rows))
+        summary, carried = solver.summarize(result.data), solver.carry(result, None)
+        stream = Stream(summary, n_samples=weight, size=size, carried=carried)
+        notes = _weight_notes(weight, n_rows, self.n_components)
+        return self._adopt(draft, solver, result.noting(*notes), stream)
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -167,7 +171,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
         Chunks may be tiny, sorted by class, or empty of rows or tokens (which changes nothing).
         Components keep their order. The model keeps a bounded sample of the rows, so a saved one
-        holds data.
+        holds data. Calls on one model must not overlap: this method is not thread-safe.
 
         Parameters
         ----------
@@ -187,31 +191,21 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise TypeError("partial_fit takes chunks in memory. Pass a dask array to fit instead.")
         draft, first = copy.copy(self), not hasattr(self, "components_")
         settings, solver, source = draft._prepare(X, sample_weight, reset=first, min_rows=0)
-        weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
-        if not size:
+        totals = source.rows.sum(partial(_totals, solver.model.space))
+        if not totals or not totals[1]:
             return self
-        stream = Stream() if first else self._resumed(solver)
-        stream, notes = absorb(solver, stream, source.rows, n_rows)
-        stream = stream._replace(n_samples=stream.n_samples + weight, size=stream.size + size)
-        previous = None if first else self.unregularized_components_
-        settings = replace(settings, is_partial=True)
-        result = fit(solver, solver.prepare_stream(stream), settings, previous, stream.warm_start)
-        return self._adopt(
-            draft, solver, result, stream._replace(warm_start=result.variables), notes
-        )
+        update = Update(Stream(), source.rows, None) if first else self._resumed(solver, source)
+        return self._adopt(draft, solver, *advance(solver, update, totals, settings))
 
-    def _resumed(self, solver: Solver) -> Stream:
+    def _resumed(self, solver: Solver, source: Source) -> Update:
         if self.n_components != len(self.components_):
             raise ValueError(
                 f"n_components changed from {len(self.components_)} to {self.n_components} between "
                 "calls to partial_fit. Set it back, or start again with fit or a clone."
             )
-        stream = self._stream
-        if stream.buffer is not None or stream.reservoir.block is not None:
-            return stream
-        size = sample_size(self.n_components)
-        drawn = solver.model.sample(self._parameters(), size, np.random.RandomState(0))[0]
-        return resume(solver, stream, make_block(drawn, stream.n_samples / size, self._form))
+        previous = self._parameters()
+        stream = resume(solver, self._stream, previous, partial(make_block, form=self._form))
+        return Update(stream, source.rows, previous)
 
     def _prepare(
         self, X: Any, sample_weight: Any, reset: bool, min_rows: int = 1
@@ -257,9 +251,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             )
         return names
 
-    def _adopt(
-        self: Self, draft: Self, solver: Solver, result: Result, stream: Stream, notes: Notes
-    ) -> Self:
+    def _adopt(self: Self, draft: Self, solver: Solver, result: Result, stream: Stream) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
         parameters, pseudo = result.parameters, result.pseudo
         draft._set_parameters(parameters)
@@ -277,6 +269,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         draft.converged_ = bool(result.converged and result.refine_converged)
         for name, value in solver.attributes(result.data, result.state).items():
             setattr(draft, f"{name}_", value)
+        draft.screening_, notes = solver.screened(result.data, draft._feature_names)
         draft._plain, draft._penalties = dict(result.plain), result.penalties
         draft._component_names = [
             None if name is None else str(name) for name in result.component_names or ()

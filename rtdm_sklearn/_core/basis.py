@@ -17,6 +17,8 @@ _EXTRA_WIDTH = 10
 _EXTRA_SHARE = 0.2
 # Fixed: up to this size, one pass forms the whole matrix.
 _DENSE_SIZE = 200
+# Fixed: in radians for a factor of e in the key. Keys a few percent apart get unlike noise.
+_LEAST_RATE = 60
 
 
 class Spectrum(NamedTuple):
@@ -27,6 +29,21 @@ class Spectrum(NamedTuple):
 
 def _width(rank: int) -> int:
     return rank + max(_EXTRA_WIDTH, int(_EXTRA_SHARE * rank))
+
+
+def keyed_noise(keys: Array, width: int) -> Array:
+    """(D, width) noise from -1 to 1, each row a smooth function of its positive key.
+
+    With keys that describe the columns' content, neither their order nor a tiny change of the
+    data deals the noise anew.
+    """
+    logs = np.log(keys)
+    order = np.argsort(np.round(logs, 7), kind="stable")
+    rounded = np.round(logs[order], 7)
+    logs[order] += np.arange(len(logs)) - np.searchsorted(rounded, rounded)  # parts equal keys
+    rates, phases = np.random.default_rng(0).random((2, width))
+    angles = np.outer(logs, (0.1 + rates) * max(width, _LEAST_RATE)) + 2 * np.pi * phases
+    return np.cos(angles, out=angles)
 
 
 def _orthonormal(block: Array, floor: float) -> Array:
@@ -45,23 +62,21 @@ def leading_spectrum(
     multiply: Callable[[Array], Array],
     size: int,
     rank: int,
-    column_order: Array | None = None,
+    start: Callable[[int], Array] | None = None,
     track: Track = untracked,
     whole: Callable[[], Array] | None = None,
 ) -> Spectrum:
     """The ``rank`` algebraically largest eigenpairs, by block Krylov iteration.
 
     ``multiply`` is called `N_PASSES` times, or once on a narrow problem, unless ``whole`` gives
-    the matrix faster. The start is fixed, so that equal data give equal answers.
-    It is dealt out to the coordinates in ``column_order``.
+    the matrix faster. ``start(width)`` gives the first block. By default it is fixed, so that
+    equal data give equal answers.
     """
     if size <= max(_DENSE_SIZE, N_PASSES * _width(rank)):  # no larger than the solver's workspace
         (matrix,) = [whole() if whole else multiply(np.eye(size)) for _ in track(range(1), "basis")]
         return _dense_spectrum(matrix, rank)
     width = _width(rank)
-    block = np.empty((size, width))
-    places = slice(None) if column_order is None else column_order
-    block[places] = np.random.default_rng(0).random((size, width)) - 0.5
+    block = start(width) if start else np.random.default_rng(0).random((size, width)) - 0.5
     block = _orthonormal(block, 0)
     known = np.empty((N_PASSES * width, size))
     projected = np.zeros((len(known), len(known)))

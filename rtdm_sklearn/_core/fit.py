@@ -10,6 +10,7 @@ import numpy as np
 
 from ..exceptions import IdentifiabilityWarning, RegularizerWarning
 from .arrays import Array
+from .evidence import has_target
 from .generic.sums import map_rows
 from .model import MomentModel
 from .parameters import NotIdentified, Parameters
@@ -132,6 +133,23 @@ def _reviewed(solver: Solver, result: Result, penalty: Penalty) -> Result:
     return result.noting(*map(RegularizerWarning, messages))
 
 
+def _as_before(result: Result, penalty: Penalty | None) -> Result:
+    """``result`` in the order of a stream's last answer, as far as the penalty does not mind."""
+    if result.data.previous is None:
+        return result
+    found, before = result.parameters.components, result.data.previous.components
+    order, names = np.arange(len(found)), result.component_names or ()
+    free = np.setdiff1d(order, [place for place, name in enumerate(names) if name is not None])
+    for _, part in penalty.terms() if penalty else ():
+        if part.target is not None:
+            free = np.setdiff1d(free, np.flatnonzero(has_target(part.target)))
+    if len(free):
+        order[free] = free[follow(before[free], found[free])]
+    if penalty and not np.isclose(penalty.value(found[order]), penalty.value(found), atol=0):
+        return result
+    return result.reordered(order)
+
+
 def _regularized(
     solver: Solver, base: Result, settings: Settings, warm_start: Array | None
 ) -> Result:
@@ -168,22 +186,19 @@ def _regularized(
             result = _apply(solver, base, settings, penalty, None)
         result = _reviewed(solver, result, penalty)
     before, after = (float(penalty.value(p.components)) for p in (result.plain, result.parameters))
-    return replace(result, penalties=(before, after))
+    return _as_before(replace(result, penalties=(before, after)), penalty)
 
 
-def fit(
-    solver: Solver,
-    data: Data,
-    settings: Settings,
-    previous: Array | None = None,
-    warm_start: Array | None = None,
-) -> Result:
-    """Fit the model. A stream passes its ``previous`` components, whose order is then kept."""
+def fit(solver: Solver, data: Data, settings: Settings, warm_start: Array | None = None) -> Result:
+    """Fit the model. In a stream, the components keep the order of the last answer."""
     result = _fit_plain(solver, data, settings)
-    if previous is not None:
-        result = result.reordered(follow(previous, result.plain.components))
+    if data.previous is not None:
+        result = result.reordered(follow(data.previous.components, result.plain.components))
     if settings.regularizer is None:
-        result = refined(solver, result, settings, None)
+        result = _as_before(refined(solver, result, settings, None), None)
     else:
         result = _regularized(solver, result, settings, warm_start)
-    return result.noting(*solver.review(result.data, result.parameters, result.method == "moments"))
+    notes = solver.review(result.data, result.parameters, result.method == "moments")
+    return replace(result, parameters=solver.reported(result.data, result.parameters)).noting(
+        *notes
+    )

@@ -24,12 +24,16 @@ _SHORT_RADIUS = 0.6
 
 
 def starts(solver: Solver, result: Result, penalty: Penalty | None) -> list[Parameters]:
-    """Where refinement may begin: the fit so far, and the model's second start, in its order."""
+    """Where refinement may begin, in the order of the fit so far. The first wins a tie."""
+
+    def in_order(start: Parameters) -> Parameters:
+        start = start.take(follow(result.parameters.components, start.components))
+        return start.take(penalty.order(start.components)) if penalty else start
+
+    previous = result.data.previous
     second = solver.second_start(result.data) if result.method == "moments" else None
-    if second is None:
-        return [result.parameters]
-    second = second.take(follow(result.parameters.components, second.components))
-    return [result.parameters, second.take(penalty.order(second.components)) if penalty else second]
+    found = [previous and in_order(previous), result.parameters, second and in_order(second)]
+    return [start for start in found if start]
 
 
 def finish(solver: Solver, result: Result, ascent: Ascent, credit: float = 0.0) -> Result:

@@ -10,10 +10,13 @@ import scipy.sparse as sp
 from .arrays import Array
 from .rows import Block
 
+# Fixed: sets these draws apart from any with which a user may have made the rows.
+_TAG = 0x5A3C_91E7_D204_6BF8
 
-def stack(first: Block | None, second: Block) -> Block:
-    """A copy of both blocks as one, without the rows of weight zero."""
-    parts = [block for block in (first, second) if block is not None]
+
+def stack(*blocks: Block | None) -> Block:
+    """A copy of the blocks as one, without the rows of weight zero. One must be given."""
+    parts = [block for block in blocks if block is not None]
     weights = np.concatenate([block.weights for block in parts])
     values = [block.values for block in parts]
     if any(sp.issparse(part) for part in values):
@@ -32,7 +35,7 @@ class Reservoir(NamedTuple):
     n_offered: int = 0
 
     def offer(self, block: Block, size: int) -> Reservoir:
-        draws = 1 - np.random.default_rng(self.n_offered).random(len(block.weights))
+        draws = 1 - np.random.default_rng([_TAG, self.n_offered]).random(len(block.weights))
         offered = block.weights / draws
         entering = np.flatnonzero(offered > self.threshold)
         joined = stack(self.block, Block(block.values[entering], block.weights[entering]))

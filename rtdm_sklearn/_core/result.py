@@ -15,7 +15,7 @@ from .penalty import Penalty
 from .progress import Track
 from .pseudo_data import as_history
 from .rows import Block
-from .solver import Data, Notes
+from .solver import Notes
 
 # Fixed, as documented: n_pseudo="auto" is this share of the rows, up to this many, wherever
 # no target sets it.
@@ -48,7 +48,7 @@ class Result:
     parameters: Parameters
     plain: Parameters
     method: str
-    data: Data
+    data: Any  # the solver's `Data`
     notes: Notes = ()
     lam: float = 0.0
     n_pseudo: float = 0

@@ -15,11 +15,13 @@ from .evidence import Anchor, Pull
 from .model import MomentModel
 from .parameters import Parameters
 from .progress import Track
-from .rows import Rows
+from .rows import Block, Rows
+from .screened import Lightened
 from .spaces import Scale
 
 if TYPE_CHECKING:
-    from .stream import Stream, Summary
+    from .result import Result
+    from .stream import Folded, Stream, Summary, Update
 
 Notes = tuple[Warning, ...]
 
@@ -31,6 +33,7 @@ class Data:
     rows: Rows  # as they were given, or a stream's sample of them
     n_samples: float
     notes: Notes = ()
+    previous: Parameters | None = None  # a stream's last answer
     # The second moment's leading eigenvalues, once `Solver.fit_moments` has found them.
     spectrum: Array = field(default_factory=lambda: np.empty(0))
 
@@ -100,11 +103,23 @@ class Solver(ABC, Generic[D]):
         """The summary that a finished fit leaves, or None if it has no moments."""
 
     @abstractmethod
-    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
-        """The stream's summary with ``rows`` added, and the rows as they were counted."""
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        """The stream's summary, with ``rows`` added: the chunk and the buffer."""
 
     @abstractmethod
-    def prepare_stream(self, stream: Stream) -> D: ...
+    def prepare_stream(self, update: Update, after: Stream) -> D: ...
+
+    def carry(self, result: Result, held: Block | None) -> Summary | None:
+        """EM's statistics of all the rows but those ``held``, for a stream's next call."""
+        return None
+
+    def screened(self, data: D, names: Array | None) -> tuple[dict[str, Array], Notes]:
+        """What the fit capped, damped or left out, and notes if that matters."""
+        return Lightened().as_attribute(), ()
+
+    def reported(self, data: D, parameters: Parameters) -> Parameters:
+        """The answer as the user is to see it."""
+        return parameters
 
     def calibrate(self, data: D, parameters: Parameters) -> Parameters:
         """Fit on the real rows whatever pseudo-rows would distort. Keeps the components."""

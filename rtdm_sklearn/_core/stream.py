@@ -1,9 +1,9 @@
 """What `partial_fit` remembers, in memory that does not grow with the rows seen.
 
 Moments live in a low-rank summary. Small chunks wait in a buffer before they join it, since one
-row at a time would never outweigh the directions already held. Whatever needs real rows
-(variances, refinement, the likelihood fit) reads a bounded sample. Pseudo-rows enter none of
-these, or the prior would compound.
+row at a time would never outweigh the directions already held. EM reads the rows at hand, and
+carried statistics for all that have left. Whatever else needs real rows reads a bounded sample.
+Pseudo-rows enter none of these, or the prior would compound.
 """
 
 from __future__ import annotations
@@ -11,14 +11,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from .arrays import Array
+from .parameters import Parameters
 from .reservoir import Reservoir, stack
-from .rows import Block, JoinedRows, LocalRows, Rows
-from .solver import Notes, Solver
+from .rows import Block, JoinedRows, Rows
+from .solver import Notes
 
 # Tuned on bbc_news sorted by label: the rows that wait, and the summary's rank beyond K, which is
 # K plus the first number, up to the second.
-_BUFFER_ROWS = 256
+BUFFER_ROWS = 256
 _EXTRA_RANK = 10
 _MAX_EXTRA_RANK = 60
 # Fixed, to bound memory: the rows in the sample, in all or for each component if that is more.
@@ -52,40 +55,35 @@ class Stream(NamedTuple):
     n_samples: float = 0.0
     size: float = 0.0  # the weighted sum of `Space.row_sizes`
     warm_start: Array | None = None  # the pseudo-data's variables after the last call
+    # The solver's EM statistics of the rows that are not held. If None, the last answer serves.
+    carried: Summary | None = None
+    stand_in: Block | None = None  # drawn from the model of a `fit`, which keeps no rows
+
+    def held(self) -> Block | None:
+        """The real rows that are kept, at their own weights."""
+        blocks = self.reservoir.block, self.buffer
+        return stack(*blocks) if any(blocks) else None
 
     def sample(self) -> Block:
         """Weighted rows that stand for everything seen."""
-        held = self.reservoir.sample()
-        if self.buffer is None:
-            assert held is not None
-            return held
-        return stack(held, self.buffer)
+        return stack(self.stand_in, self.reservoir.sample(), self.buffer)
 
 
-def _each(rows: Rows, start: Any, update: Callable[[Any, Block], Any]) -> Any:
-    held = [start]
+class Update(NamedTuple):
+    """One call of `partial_fit`."""
 
-    def visit(block: Block) -> None:
-        held[0] = update(held[0], block)
+    before: Stream
+    chunk: Rows
+    previous: Parameters | None  # the answer of the last call
 
-    rows.sum(visit)
-    return held[0]
-
-
-def absorb(solver: Solver, stream: Stream, rows: Rows, n_rows: int) -> tuple[Stream, Notes]:
-    """The stream after one more chunk. The old stream is left as it was."""
-    if n_rows + (0 if stream.buffer is None else len(stream.buffer.weights)) < _BUFFER_ROWS:
-        return stream._replace(buffer=_each(rows, stream.buffer, stack)), ()
-    if stream.buffer is not None:
-        rows = JoinedRows(rows, stream.buffer)
-    summary, counted, notes = solver.fold(stream, rows)
-    size = sample_size(solver.model.n_components)
-    reservoir = _each(counted, stream.reservoir, lambda held, block: held.offer(block, size))
-    return stream._replace(summary=summary, buffer=None, reservoir=reservoir), notes
+    def at_hand(self) -> Rows:
+        """The chunk, then the rows that were held."""
+        held = self.before.held()
+        return self.chunk if held is None else JoinedRows(self.chunk, held)
 
 
-def resume(solver: Solver, stream: Stream, stand_in: Block) -> Stream:
-    """Go on from a `fit`, which keeps no rows: ``stand_in``, drawn from its model, serves."""
-    summary = stream.summary or solver.fold(stream, LocalRows([stand_in]))[0]
-    reservoir = Reservoir().offer(stand_in, sample_size(solver.model.n_components))
-    return stream._replace(summary=summary, reservoir=reservoir)
+class Folded(NamedTuple):
+    summary: Summary
+    notes: Notes = ()
+    # Marks the rows of a block that the summary left out. They wait, to be judged again.
+    set_aside: Callable[[Block], Array] = lambda block: np.zeros(len(block.weights), bool)

@@ -24,6 +24,11 @@ def check_count(value: Any, name: str, lowest: int) -> int:
     return int(value)
 
 
+def check_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
 def check_auto_or_count(value: Any, name: str) -> int | str:
     if isinstance(value, str) and value == "auto":
         return value

@@ -94,6 +94,7 @@ def _estimator(record: Record) -> Record:
         last = "doc_topic_prior" if record.tag == "RegularizedTensorLDA" else "covariances"
         plain[last] = plain.pop("dispersions")
         state["n_refine_iter_"] = record["parameters"]["refine_iter"]
+        state["screening_"] = {}  # that release kept no record
         if record.tag == "RegularizedTensorLDA":
             state["topic_word_prior_"] = 0.05  # that release had no other
         fit = {

@@ -8,7 +8,8 @@ from .._core.reservoir import Reservoir
 from .._core.rows import Block
 from .._core.stream import Stream, check_version
 
-_VERSION = 1
+# Version 1 has no "carried" and no "stand_in".
+_VERSION = 2
 
 
 def _store_rows(block: Block | None) -> dict[str, Any] | None:
@@ -32,6 +33,8 @@ def store_stream(stream: Stream) -> dict[str, Any]:
         "offered_weight": stream.reservoir.total_weight,
         "offered_rows": stream.reservoir.n_offered,
         "warm_start": stream.warm_start,
+        "carried": stream.carried,
+        "stand_in": _store_rows(stream.stand_in),
     }
 
 
@@ -51,4 +54,6 @@ def restore_stream(stored: dict[str, Any]) -> Stream:
         n_samples=stored["n_samples"],
         size=stored["size"],
         warm_start=stored["warm_start"],
+        carried=stored.get("carried"),
+        stand_in=_restore_rows(stored.get("stand_in")),
     )

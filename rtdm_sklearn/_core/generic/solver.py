@@ -18,9 +18,9 @@ from ..model import MomentModel
 from ..parameters import NotIdentified, Parameters
 from ..pseudo_data import follow
 from ..rows import Block, JoinedRows, LocalRows, Rows
-from ..solver import Data, MomentFit, Notes, Round, Solver
+from ..solver import Data, MomentFit, Round, Solver
 from ..spaces import Scale
-from ..stream import Stream, Summary, summary_rank
+from ..stream import Folded, Stream, Summary, Update, summary_rank
 from .pseudo import N_DRAWN, GenericPseudoRows, recover, shifted_sample, tilted_components
 from .sums import BlockSums, Sketch, Totals, sketch, sum_pieces
 
@@ -166,11 +166,11 @@ class GenericSolver(Solver[GenericData]):
             return sources
         return JoinedRows(sources, Sketch.from_summary(stream.summary, self.model))
 
-    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
-        sources = self._with_summary(stream, rows)
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        sources = self._with_summary(update.before, rows)
         rank = summary_rank(self.model.n_components, len(sources.sum(methodcaller("totals")).first))
-        return sketch(self.model, sources, rank).to_summary(), rows, ()
+        return Folded(sketch(self.model, sources, rank).to_summary())
 
-    def prepare_stream(self, stream: Stream) -> GenericData:
-        waiting = LocalRows([] if stream.buffer is None else [stream.buffer])
-        return self._data(LocalRows([stream.sample()]), self._with_summary(stream, waiting))
+    def prepare_stream(self, update: Update, after: Stream) -> GenericData:
+        waiting = LocalRows([] if after.buffer is None else [after.buffer])
+        return self._data(LocalRows([after.sample()]), self._with_summary(after, waiting))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.arrays import Array, normalize, ratio
 from ..._core.parameters import Parameters
-from ..._core.rows import Block
+from ..._core.rows import Block, Rows
 from .points import Points
 
 
@@ -63,6 +64,10 @@ class Statistics(NamedTuple):
 def expect(centred: Parameters, with_sums: bool, points: Points) -> Statistics:
     distances = squared_distances(centred.components, points)
     responsibilities, densities = _posterior(centred, distances)
+    if points.spreads is not None:
+        # A cell goes whole to the sphere most like it. Shared out, it would pull two together.
+        fits = _posterior(centred.replace(weights=np.ones(len(distances))), distances)[0]
+        responsibilities = np.eye(len(fits))[:, fits.argmax(axis=0)]
     responsibilities *= points.weights
     return Statistics(
         float(points.weights @ densities),
@@ -100,3 +105,15 @@ def maximize(
     return mixture_parameters(
         means, normalize(counts + 1e-9 * counts.sum()), np.maximum(variances, floor)
     )
+
+
+def reachable_gain(parameters: Parameters, rows: Rows) -> float:
+    """The nats that three rounds of EM would gain on ``rows``."""
+    centre, least = parameters.weights @ parameters.components, parameters["covariances"].min()
+    points = rows.map(partial(Points, centre, len(centre) * least))
+    centred, scores = parameters.replace(components=parameters.components - centre), []
+    for _ in range(4):
+        statistics = points.sum(partial(expect, centred, True))
+        centred = maximize(centred, statistics, 1e-6 * least)
+        scores.append(statistics.log_likelihood)
+    return scores[-1] - scores[0]

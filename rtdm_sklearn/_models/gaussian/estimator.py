@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from ..._core.arrays import Array
 from ..._core.parameters import Parameters
 from ..._core.rows import Block
 from ..._estimator import MomentEstimator
-from .density import count_parameters, posterior
+from .density import count_parameters, posterior, reachable_gain
 from .model import MixtureModel
 
 
@@ -52,6 +55,8 @@ class RegularizedTensorGMM(MomentEstimator):
     refine_iter : int or "auto", default=0
         Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method.
         "auto" runs to convergence, for at most 500 rounds; use it on real data.
+    robust : bool, default=True
+        Whether to take the weight from far rows that are in no cluster. False keeps every row.
     random_state : int, RandomState instance or None, default=None
         Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
     verbose : int, default=0
@@ -75,6 +80,9 @@ class RegularizedTensorGMM(MomentEstimator):
         Their weights, which sum to ``n_pseudo_``.
     unregularized_components_ : ndarray of shape (n_components, n_features)
         The plain fit, unrefined, in the same row order.
+    screening_ : dict of ndarray
+        What ``robust`` changed. "rows" are the outliers among the rows of the last ``X``, and
+        "row_weights" the share of its weight that each kept.
     spectrum_ : ndarray
         The leading eigenvalues of the covariance, a few more than the fit uses. Empty if the
         moments were not formed.
@@ -127,6 +135,7 @@ class RegularizedTensorGMM(MomentEstimator):
         max_iter: int = 300,
         tol: float = 1e-2,
         refine_iter: int | str = 0,
+        robust: bool = True,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -143,9 +152,10 @@ class RegularizedTensorGMM(MomentEstimator):
             random_state=random_state,
             verbose=verbose,
         )
+        self.robust = robust
 
     def make_model(self) -> MixtureModel:
-        return MixtureModel(self.n_components)
+        return MixtureModel(self.n_components, self.robust)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -185,12 +195,29 @@ class RegularizedTensorGMM(MomentEstimator):
         """`fit`, then `predict` on the same rows."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
+    def _criterion(self, X: Any, price: Callable[[float], float]) -> float:
+        source = self._read(X)
+        total, n_rows = self._weighted_total(source)
+        n_components, n_features = self.components_.shape
+        if self.fit_method_ == "moments" and not (self.n_refine_iter_ and self.converged_):
+            gain = 2 * reachable_gain(self._parameters(), source.rows)
+            if gain > (n_features + 2) * price(n_rows):
+                message = (
+                    "This fit is short of the likelihood's maximum: a few rounds of EM would lower "
+                    f"the criterion by {gain:.0f}, more than a component costs. To compare values "
+                    'of n_components, set refine_iter="auto".'
+                )
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return float(count_parameters(n_components, n_features) * price(n_rows) - 2 * total)
+
     def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on ``X``. Lower is better."""
-        total, n_rows = self._weighted_total(self._read(X))
-        return float(count_parameters(*self.components_.shape) * np.log(n_rows) - 2 * total)
+        """The Bayesian information criterion on ``X``. Lower is better.
+
+        Criteria assume a maximum of the likelihood, so this warns if an unrefined fit is far from
+        one.
+        """
+        return self._criterion(X, np.log)
 
     def aic(self, X: Any) -> float:
-        """Akaike's information criterion on ``X``. Lower is better."""
-        total, _ = self._weighted_total(self._read(X))
-        return 2 * count_parameters(*self.components_.shape) - 2 * total
+        """Akaike's information criterion on ``X``. Lower is better. It warns as `bic` does."""
+        return self._criterion(X, lambda _: 2.0)

@@ -12,6 +12,7 @@ from ..._core.decomposer import Decomposer
 from ..._core.model import MomentModel
 from ..._core.progress import Track
 from ..._core.spaces import Real
+from ..._input.arguments import check_flag
 from .density import mixture_parameters, posterior
 from .moments import decompose_sketch, sketch_points
 from .points import Sketch
@@ -22,8 +23,13 @@ from .solver import MixtureSolver
 class MixtureModel(MomentModel):
     """Parameters: "components" (K, D), "weights" (K,) and "covariances" (K,)."""
 
+    robust: bool = True
+
     space = Real()
     accepts_sparse = True
+
+    def check_settings(self) -> None:
+        check_flag(self.robust, "robust")
 
     def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
         return sketch_points(X, weights, basis)._asdict()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -32,16 +33,43 @@ def squared_norms(values: Array) -> Array:
     return np.einsum("ij,ij->i", values, values)
 
 
+def _subtract(values: Array, centre: Array) -> tuple[Array, Array]:
+    """The values minus as much of ``centre`` as keeps them sparse, and the rest of it.
+
+    A column that is mostly zero varies by more than its mean, and loses no digits.
+    """
+    if not sp.issparse(values):
+        return values - centre, np.zeros_like(centre)
+    n_rows = values.shape[0]
+    taken = centre * (2 * np.bincount(values.indices, minlength=len(centre)) >= n_rows)
+    return values - sp.csr_array(np.ones((n_rows, 1))) @ sp.csr_array(taken[None]), centre - taken
+
+
 class Points:
     """The rows of a block minus ``centre``, which is only subtracted if precision demands it."""
+
+    # If the points stand for whole cells of rows: those rows' mean squared distance from them.
+    spreads: Array | None = None
 
     def __init__(self, centre: Array, variance: float, block: Block) -> None:
         values, self.weights = block
         if centre @ centre > _FAR_FROM_ZERO * variance:
-            values = (values.toarray() if sp.issparse(values) else values) - centre
-            centre = np.zeros_like(centre)
+            values, centre = _subtract(values, centre)
         self._values, self._offset = values, centre
         self.norms = np.maximum(squared_norms(values) - 2 * (values @ centre) + centre @ centre, 0)
+
+    @property
+    def n_features(self) -> int:
+        return len(self._offset)
+
+    def weighted(self, weights: Array) -> Points:
+        """The same points under other weights. If most are zero, those points are dropped."""
+        result, rows = copy.copy(self), np.flatnonzero(weights)
+        result.weights = weights
+        if 2 * len(rows) < len(weights):
+            result._values, result.norms = self._values[rows], self.norms[rows]
+            result.weights = weights[rows]
+        return result
 
     def project(self, matrix: Array) -> Array:
         """``(x M)'``: transposed, since sums across a few long rows are the fast ones."""
@@ -67,11 +95,10 @@ class Points:
         """``second`` of the identity, by a symmetric product at half the cost."""
         values, weights, offset = self._values, self.weights, self._offset
         first = weights @ values
-        values = values.toarray() if sp.issparse(values) else values
         if (weights != 1).any():
-            values = values * np.sqrt(weights)[:, None]
+            values = sp.diags_array(np.sqrt(weights)) @ values
         cross = np.outer(first - weights.sum() / 2 * offset, offset)
-        return values.T @ values - cross - cross.T
+        return values.T @ values - (cross + cross.T)
 
     def sketch(self, basis: Array) -> Sketch:
         projected = self.project(basis)

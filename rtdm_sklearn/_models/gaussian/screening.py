@@ -1,41 +1,100 @@
-"""Centres the rows, and sets gross outliers aside."""
+"""Centres the rows, and takes the weight from outliers.
+
+A row's weight fades between two radii that follow from the rows within them. Rows that faded get
+their weight back if `far_rows` finds that they belong to a cluster.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ..._core.rows import Block, Rows
+from ..._core.arrays import Array, ramp
+from ..._core.rows import Block, Rows, add
+from ..._core.screened import Lightened
 from ..._core.solver import Notes
 from ...exceptions import DataWarning
+from .cells import Cells
+from .density import squared_distances
+from .far_rows import Verdict, judge
 from .points import Points, squared_norms
+from .splitting import split
 
 # Fixed: squared distances are binned on a log scale that covers every float.
-_BINS_PER_OCTAVE = 4
-_LOWEST_OCTAVE = -1000
-_N_BINS = 2000 * _BINS_PER_OCTAVE
-# Tuned on planted data. Outliers lie this many octaves of squared distance beyond this share of the
-# rows, past this many empty bins. They number at most the larger of a count and a multiple of the
-# root of N, and at most a share of N.
-_FAR_OCTAVES = 2
+_OCTAVES = np.arange(-1000, 1000, 0.25)
+# Fixed: this share of the rows is trusted from the start. The centre moves at most so many times.
 _BULK = 0.9
-_GAP_BINS = 3
-_FEW = 5
-_FEW_PER_ROOT = 0.2
-_FEW_SHARE = 0.05
+_RECENTRINGS = 6
+# Fixed: far rows are split as if for this many components at least, if so many numbers suffice.
+_FAR_COMPONENTS = (10, 1_000_000)
 
 
 def _histogram(points: Points) -> Array:
-    octaves = np.log2(np.maximum(points.norms, 2.0**_LOWEST_OCTAVE)) - _LOWEST_OCTAVE
-    return np.bincount((octaves * _BINS_PER_OCTAVE).astype(int), points.weights, _N_BINS)
+    """Each row is shared between two bins, so that the sums are continuous."""
+    norms, weights = points.norms, points.weights
+    if points.spreads is not None:  # two distances, with the variance of those of a cell's rows
+        deviation = np.sqrt((4 * norms - 2 * points.spreads) * points.spreads / points.n_features)
+        norms, weights = np.r_[norms - deviation, norms + deviation], np.r_[weights, weights] / 2
+    step = _OCTAVES[1] - _OCTAVES[0]
+    places = (np.log2(np.maximum(norms, 2 ** _OCTAVES[0])) - _OCTAVES[0]) / step
+    bins = places.astype(np.intp)
+    upper = weights * (places - bins)
+    return np.bincount(bins, weights - upper, len(_OCTAVES)) + np.bincount(
+        bins + 1, upper, len(_OCTAVES)
+    )
 
 
-def _bin_edge(index: int) -> float:
-    return float(2.0 ** (index / _BINS_PER_OCTAVE + _LOWEST_OCTAVE))
+def _limit(histogram: Array) -> float:
+    """The squared radius from which rows fade.
+
+    It is a multiple of the mean squared distance, in which rows count by that very distance. The
+    multiple is 4, or more where a sample is large enough to reach further in a single feature.
+    """
+    filled = np.flatnonzero(histogram)
+    weights, total = histogram[filled], histogram.sum()
+    bulk = np.interp(_BULK * total, np.cumsum(weights), _OCTAVES[filled])
+    if bulk < _OCTAVES[4]:  # nearly all rows are one point, which gives no scale
+        return np.inf
+    squares, multiple = 2 ** np.minimum(_OCTAVES[filled] - bulk, 400), max(4, 2 / 3 * np.log(total))
+    limit = multiple
+    for _ in range(50):
+        counted = weights * squares * ramp(squares, 2 * limit, limit)
+        limit = multiple * max(counted @ squares / counted.sum(), 1 / 2)
+    return float(limit * 2**bulk)
+
+
+class Cut(NamedTuple):
+    """How much of its weight any row keeps."""
+
+    centre: Array
+    variance: float  # a rough total, for `Points`
+    limit: float = np.inf
+    verdict: Verdict | None = None
+
+    def points(self, block: Block) -> Points:
+        return Points(self.centre, self.variance, block)
+
+    def near(self, points: Points) -> Array:
+        return np.clip(2 - points.norms / self.limit, 0, 1)
+
+    def kept(self, block: Block) -> Array:
+        if self.limit == np.inf:
+            return np.ones(len(block.weights))
+        kept = self.near(self.points(block))
+        far = np.flatnonzero(kept < 1)
+        if self.verdict is not None and len(far):
+            points = self.points(Block(block.values[far], block.weights[far]))
+            cells = squared_distances(self.verdict.centres, points).argmin(axis=0)
+            kept[far] = 1 - (1 - kept[far]) * (1 - self.verdict.restored[cells])
+        return kept
+
+    def clean(self, block: Block) -> Block:
+        return Block(block.values, block.weights * self.kept(block))
+
+    def lightened(self, block: Block) -> Lightened:
+        return Lightened.of(block.weights, self.kept(block))
 
 
 def _raw_totals(block: Block) -> tuple[Array, Array, Array]:
@@ -45,64 +104,74 @@ def _raw_totals(block: Block) -> tuple[Array, Array, Array]:
     return weights.sum(), weights @ values, np.array(sampled)
 
 
-def _within(centre: Array, variance: float, limit: float, block: Block) -> Block:
-    return Block(block.values, block.weights * (Points(centre, variance, block).norms < limit))
+def _centre(rows: Rows, carried: Cells | None) -> tuple[float, Array, float]:
+    """The weight, the mean, and a rough total variance."""
+    totals = rows.sum(_raw_totals)
+    if carried is not None:
+        count, first, (square, _) = _raw_totals(Block(carried.means, carried.counts))
+        totals = add(totals, (count, first, np.array([square + carried.squares.sum(), count])))
+    count, first, (square, sampled) = totals
+    centre = first / count
+    return float(count), centre, square / sampled - centre @ centre if sampled else 0.0
 
 
-def _outlier_bins(histogram: Array, bulk: int) -> Iterator[int]:
-    """Bins past twice the bulk's radius and past a gap, with too few rows for a cluster."""
-    count = histogram.sum()
-    beyond = np.cumsum(histogram[::-1])[::-1]
-    allowance = min(max(_FEW, _FEW_PER_ROOT * np.sqrt(count)), _FEW_SHARE * count)
-    for index in np.flatnonzero((histogram > 0) & (beyond <= allowance)):
-        far = index > bulk + _FAR_OCTAVES * _BINS_PER_OCTAVE
-        if far and not histogram[index - _GAP_BINS : index].any():
-            yield int(index)
+def _part(cut: Cut, far: bool, points: Points) -> Points:
+    return points.weighted(points.weights * np.abs(far - cut.near(points)))
 
 
 class Screening(NamedTuple):
-    # Applied in turn, these set the weights of a block's outliers to zero.
-    cuts: list[Callable[[Block], Block]]
+    cut: Cut
     rows: Rows
-    points: Rows
+    points: Rows  # the rows, around ``centre``
     centre: Array
-    variance: float  # a rough total, for `Points`
+    variance: float
     n_rows: float  # outliers included
-    n_outliers: float
     # Pseudo-points nearer the centre than this are never taken for outliers.
     radius: float
 
-    def clean(self, block: Block) -> Block:
-        for cut in self.cuts:
-            block = cut(block)
-        return block
-
     @property
-    def notes(self) -> Notes:
-        message = (
-            f"{self.n_outliers:g} rows are outliers, more than twice as far from the centre as "
-            "90% of the rows and too few for a cluster. They were left out of the fit; correct "
-            "or remove them."
-        )
-        return (DataWarning(message),) if self.n_outliers else ()
+    def clusters(self) -> Cells | None:
+        """Around the centre, a start for EM in which far rows have their own component."""
+        cells = self.cut.verdict and self.cut.verdict.clusters
+        return cells and cells.moved(self.cut.centre - self.centre)
 
 
-def screen(rows: Rows) -> Screening:
-    """Centre the rows and drop gross outliers: two passes, repeated if there are any."""
-    n_rows = None
-    cuts: list[Callable[[Block], Block]] = []
-    for attempts_left in (2, 1, 0):
-        count, first, (square, sampled) = rows.sum(_raw_totals)
-        n_rows, centre = n_rows or float(count), first / count
-        variance = square / sampled - centre @ centre if sampled else 0.0
-        points = rows.map(partial(Points, centre, variance))
+def outlier_notes(lightened: Lightened) -> Notes:
+    n_lost = round(lightened.lost_weight)
+    message = (
+        f"{n_lost} rows are outliers: over twice as far from the centre as is usual, and in no "
+        "cluster. They were left out of the fit, and screening_['rows'] lists them. Correct or "
+        "remove them, or set robust=False to keep them."
+    )
+    return (DataWarning(message),) if n_lost else ()
+
+
+def screen(rows: Rows, n_components: int, robust: bool, carried: Cells | None = None) -> Screening:
+    """Two passes, and more if any row is far. A stream's ``carried`` rows were judged before."""
+    n_rows, centre, variance = _centre(rows, carried)
+    count = n_rows
+    for _ in range(_RECENTRINGS):
+        cut, gone = Cut(centre, variance), carried and carried.moved(-centre)
+        points = rows.map(cut.points)
         histogram = points.sum(_histogram)
-        bulk = int(np.searchsorted(np.cumsum(histogram), _BULK * count))
-        cut = next(_outlier_bins(histogram, bulk), None)
-        if cut is None or not attempts_left:
+        largest = 2 ** _OCTAVES[np.flatnonzero(histogram)[-1]]
+        limit = _limit(add(histogram, gone and _histogram(gone.points())))
+        if not robust or largest <= limit:
+            radius = np.sqrt(max(0.6 * limit, largest) if limit < np.inf else largest)
+            return Screening(cut, rows, points, centre, variance, n_rows, radius)
+        cut, before = cut._replace(limit=limit), count
+        count, centre, variance = _centre(rows.map(cut.clean), carried)
+        if abs(count - before) < 0.01:
             break
-        cuts.append(partial(_within, centre, variance, _bin_edge(cut - 1)))
-        rows = rows.map(cuts[-1])
-    radius = np.sqrt(max(2.5 * _bin_edge(bulk), _bin_edge(np.flatnonzero(histogram)[-1] + 1)))
-    assert n_rows is not None
-    return Screening(cuts, rows, points, centre, variance, n_rows, n_rows - float(count), radius)
+    if n_rows - count > (1.5 if carried is None else 0.01):
+        n_features = len(centre)
+        near = split(points.map(partial(_part, cut, False)), n_features, n_components).joined(gone)
+        n_far = max(n_components, min(_FAR_COMPONENTS[0], _FAR_COMPONENTS[1] // n_features))
+        far = split(points.map(partial(_part, cut, True)), n_features, n_far)
+        cut = cut._replace(verdict=judge(near, far, n_components))
+    rows = rows.map(cut.clean)
+    _, centre, variance = _centre(rows, carried)
+    points = rows.map(partial(Points, centre, variance))
+    largest = 2 ** _OCTAVES[np.flatnonzero(points.sum(_histogram))[-1]]
+    reach = largest if cut.verdict and cut.verdict.restored.any() else 0.6 * limit
+    return Screening(cut, rows, points, centre, variance, n_rows, np.sqrt(max(0.6 * limit, reach)))

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._core.arrays import Array, normalize
+from ..._core.arrays import Array, normalize, ratio
 from ..._core.evidence import Pull, shrink
 from ..._core.parameters import NotIdentified, Parameters
-from ..._core.rows import JoinedRows, LocalRows, Rows
+from ..._core.result import Result
+from ..._core.rows import Block, Rows
 from ..._core.solver import MomentFit, Notes, Round, Solver
 from ..._core.spaces import Scale
-from ..._core.stream import Stream, Summary, summary_rank
+from ..._core.stream import Folded, Stream, Summary, Update
 from ...exceptions import IdentifiabilityWarning
-from .data import Sample
+from . import streams
+from .cells import Cells
+from .data import Sample, sample
 from .density import Statistics, count_parameters, expect, maximize, mixture_parameters
 from .moments import find_subspace, signal_to_noise
-from .points import Points
 from .pseudo import PseudoPoints
-from .screening import Screening, screen
-from .splitting import split_and_merge
+from .screening import outlier_notes, screen
+from .splitting import merge, split
 from .summary import CentralMoments
 
 if TYPE_CHECKING:
@@ -50,39 +52,42 @@ _MANY_FEATURES = 10
 _BUDGET = 0.25
 
 
-def _sample(screening: Screening, moments: Rows | None = None) -> Sample:
-    count, _, square = screening.points.sum(methodcaller("totals"))
-    return Sample(
-        rows=screening.rows,
-        n_samples=screening.n_rows,
-        notes=screening.notes,
-        screening=screening,
-        moments=moments or screening.points,
-        count=count,
-        variance=square / count / len(screening.centre),
-    )
-
-
-def _centred(data: Sample, parameters: Parameters) -> Parameters:
-    return parameters.replace(components=parameters.components - data.centre)
-
-
 def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> Statistics:
-    return data.points.sum(partial(expect, _centred(data, parameters), with_sums))
+    return data.points.sum(partial(expect, data.centred(parameters), with_sums))
 
 
 def _maximize(
     data: Sample, parameters: Parameters, statistics: Statistics, pulled: Array | None = None
 ) -> Parameters:
-    result = maximize(_centred(data, parameters), statistics, data.floor, pulled)
+    result = maximize(data.centred(parameters), statistics, data.floor, pulled)
     if statistics.sums is None:
         return result.replace(components=parameters.components)
     return result.replace(components=result.components + data.centre)
 
 
-def _from_cells(data: Sample, means: Array, counts: Array, squares: float) -> Parameters:
-    variances = np.full(len(means), max(squares / data.count / means.shape[1], data.floor))
+def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
+    means, counts, squares = cells
+    usual = squares.sum() / data.count if pooled else np.median(ratio(squares, counts))
+    variances = np.full(len(means), usual) if pooled else (squares + usual) / (counts + 1)
+    variances = np.maximum(variances / means.shape[1], data.floor)
     return mixture_parameters(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
+
+
+def _cells(data: Sample, n_components: int, basis: Array | None = None) -> Cells:
+    """A start for EM, from the rows or from their coordinates in ``basis``."""
+    points, carried = data.screening.points, data.carried
+    if basis is not None:
+        points = points.map(methodcaller("within", basis))
+    cells = split(points, len(data.centre) if basis is None else basis.shape[1], n_components)
+    if basis is not None:
+        cells = cells._replace(means=cells.means @ basis.T)
+    cells = merge(cells.joined(carried), n_components)
+    if basis is None:
+        return cells
+    squares = data.count * len(basis) * data.variance - cells.counts @ np.sum(
+        cells.means**2, axis=1
+    )
+    return cells._replace(squares=squares * normalize(cells.counts))
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class MixtureSolver(Solver[Sample]):
     likelihood_needs_no_moments = True
 
     def prepare(self, rows: Rows) -> Sample:
-        return _sample(screen(rows))
+        return sample(screen(rows, self.model.n_components, self.model.robust), rows)
 
     def fit_moments(self, data: Sample) -> MomentFit:
         size, n_features = self.model.n_components, len(data.centre)
@@ -115,31 +120,41 @@ class MixtureSolver(Solver[Sample]):
         found = self.calibrate(data, mixture_parameters(means + data.centre, weights, variances))
         data = replace(data, has_clear_signal=size == 1 or signal[0] > _CLEAR_SIGNAL)
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
-        if size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL:
+        weak = size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL
+        if weak or data.screening.clusters is not None:
             rival = self.fit_likelihood(data)
             data = replace(data, by_likelihood=rival)
             gain = self.log_likelihood(data, rival) - self.log_likelihood(data, found)
-            if gain > _DECISIVE_GAIN * count_parameters(size, n_features):
+            if gain > _DECISIVE_GAIN * (count_parameters(size, n_features) if weak else data.count):
                 cause = (
                     f"only {np.sum(signal >= _WEAK_SIGNAL)} directions stand out from the noise, "
                     f"where n_components={size} needs {size - 1} (the means lie in a line or "
                     "plane, or there are too many components or too few rows)"
                 )
-                return MomentFit(data, None, cause)
+                return MomentFit(data, None, cause if weak else "a few far rows outweigh the rest")
         return MomentFit(data, found.sorted())
 
-    def fit_likelihood(self, data: Sample) -> Parameters:
-        if data.by_likelihood is not None:
-            return data.by_likelihood
-        cells = split_and_merge(data.points, len(data.centre), self.model.n_components)
-        parameters, previous = _from_cells(data, *cells), -np.inf
+    def _ascend(self, data: Sample, parameters: Parameters) -> tuple[float, Parameters]:
+        previous = -np.inf
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             statistics = _expect(data, parameters, with_sums=True)
             parameters = _maximize(data, parameters, statistics)
             if statistics.log_likelihood - previous < _SETTLED * data.count:
                 break
             previous = statistics.log_likelihood
-        return parameters.sorted()
+        return round(statistics.log_likelihood / data.count, 6), parameters
+
+    def fit_likelihood(self, data: Sample) -> Parameters:
+        if data.by_likelihood is not None:
+            return data.by_likelihood
+        size, far = self.model.n_components, data.screening.clusters
+        starts = [
+            data.previous,
+            _from_cells(data, _cells(data, size)),
+            far and _from_cells(data, merge(far, size), pooled=False),
+        ]
+        ends = [self._ascend(data, start) for start in starts if start]
+        return max(ends, key=itemgetter(0))[1].sorted()
 
     def pseudo_rows(
         self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
@@ -188,15 +203,11 @@ class MixtureSolver(Solver[Sample]):
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)
-        if data.count <= _FEW_ROWS * size:
+        if data.count <= _FEW_ROWS * size or data.by_likelihood is not None:
             return self.fit_likelihood(data)
         if data.subspace is None or size == 1 or n_features < _MANY_FEATURES * size:
             return None
-        basis = data.subspace.basis
-        coordinates = data.points.map(methodcaller("within", basis))
-        means, counts, _ = split_and_merge(coordinates, basis.shape[1], size)
-        squares = data.count * n_features * data.variance - counts @ np.sum(means**2, axis=1)
-        return _from_cells(data, means @ basis.T, counts, squares)
+        return _from_cells(data, _cells(data, size, data.subspace.basis))
 
     def review(self, data: Sample, parameters: Parameters, by_moments: bool) -> Notes:
         means, variances = parameters.components, parameters["covariances"]
@@ -218,24 +229,16 @@ class MixtureSolver(Solver[Sample]):
             return None
         return CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
 
-    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
-        # Outliers are judged against all that was seen, not against the chunk alone.
-        held = stream.reservoir.sample()
-        screening = screen(rows if held is None else JoinedRows(rows, held))
-        centre, rows = screening.centre, rows.map(screening.clean)
-        points = rows.map(partial(Points, centre, screening.variance))
-        if stream.summary is not None:
-            points = JoinedRows(points, CentralMoments.from_summary(stream.summary).around(centre))
-        subspace = find_subspace(points, summary_rank(self.model.n_components, len(centre)))
-        return CentralMoments.of(subspace, points, centre).to_summary(), rows, screening.notes
+    def screened(self, data: Sample, names: Array | None) -> tuple[dict[str, Array], Notes]:
+        return data.lightened.as_attribute(), outlier_notes(data.lightened)
 
-    def prepare_stream(self, stream: Stream) -> Sample:
-        screening = screen(LocalRows([stream.sample()]))
-        if stream.summary is None:
-            return _sample(screening)
-        earlier = CentralMoments.from_summary(stream.summary).around(screening.centre)
-        moments: Rows = LocalRows([earlier])
-        if stream.buffer is not None:
-            waiting = Points(screening.centre, screening.variance, screening.clean(stream.buffer))
-            moments = JoinedRows(moments, waiting)
-        return _sample(screening, moments)
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        return streams.fold(update, rows, self.model.n_components, self.model.robust)
+
+    def prepare_stream(self, update: Update, after: Stream) -> Sample:
+        return streams.prepare(update, after, self.model.n_components, self.model.robust)
+
+    def carry(self, result: Result, held: Block | None) -> Summary | None:
+        if held is None and not result.lam:  # then the answer itself says as much
+            return None
+        return streams.carry(result.data, result.parameters, held).to_summary()

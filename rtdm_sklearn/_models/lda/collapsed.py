@@ -19,10 +19,11 @@ import numpy as np
 from ..._core.arrays import Array, normalize, ratio
 from ..._core.evidence import HEAVIEST, Anchor, Pull, has_target
 from ..._core.parameters import Parameters
-from ..._core.rows import Block, Rows, add
+from ..._core.rows import Rows, add
 from ..._core.solver import Round
 from ..._core.spaces import Simplex
 from ..._core.threads import run_all
+from .carried import Carried
 from .inference import assign_tokens, csr_arrays, kernels, thread_parts
 from .moments import topic_parameters
 
@@ -50,8 +51,24 @@ _FIRST_ROUNDS = 3
 UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
 
 
+class Counted(NamedTuple):
+    """A block as EM reads it."""
+
+    counts: Array
+    weights: Array
+    emphasis: float = 1.0  # multiplies its score, where it stands for more rows than its own
+
+
+class Evidence(NamedTuple):
+    blocks: Rows  # of `Counted`
+    spread: Array  # (D,) each word's part in the uniform source
+    damping: Array  # (D,) multiplies each word's counts
+    carried: Carried | None = None
+
+
 class Prior(NamedTuple):
     masses: Array  # (4, K) the tokens from each source
+    spread: Array
     seen: Array  # (D,) each word's tokens in the corpus
     row_size: float
     target: Array  # (D, K), or (1, K) of zeros
@@ -60,7 +77,7 @@ class Prior(NamedTuple):
 
     @property
     def smoothing(self) -> float:
-        return float(self.masses[UNIFORM, 0] / len(self.seen))
+        return float(self.masses[UNIFORM, 0] / self.spread.sum())
 
     @property
     def _factors(self) -> Array:
@@ -69,7 +86,7 @@ class Prior(NamedTuple):
     @property
     def rates(self) -> Array:
         """The masses, each divided by the sum of its source."""
-        sums = np.ones_like(self.masses) * [[len(self.seen)], [self.seen.sum()], [1], [1]]
+        sums = np.ones_like(self.masses) * [[self.spread.sum()], [self.seen.sum()], [1], [1]]
         if len(self.target) > 1:
             sums[SHIFTED] = self._factors[:, 0] @ self.target
         return ratio(self.masses, sums)
@@ -83,9 +100,8 @@ class Prior(NamedTuple):
     def counts(self) -> Array:
         """(D, K) all the pseudo-counts."""
         rates = self.rates
-        return np.outer(self.seen, rates[CORPUS]) + (
-            rates[UNIFORM] + self.target_counts() + self.given
-        )
+        shared = np.column_stack([self.spread, self.seen]) @ rates[:TARGET]
+        return shared + (self.target_counts() + self.given)
 
 
 class State(NamedTuple):
@@ -95,17 +111,19 @@ class State(NamedTuple):
     # (D, K): times a document's last masses, these are its tokens' last responsibilities.
     effective: Array
     documents: Any  # beside each block: its rows' gates, tokens by topic, and last masses
+    counts: Array  # (D, K) the real tokens
+    carried: Array  # (D, K), or (1, K) of zeros: those of them whose rows are gone
 
 
-def _first_shares(parameters: Parameters, gate: Any, block: Block, _: None) -> tuple[Any, Any]:
-    counts, weights = block
+def _first_shares(parameters: Parameters, gate: Any, block: Counted, _: Any) -> tuple[Any, Any]:
+    counts, weights, _ = block
     assigned = assign_tokens(parameters, counts, _FIRST_ROUNDS)
     gates = np.ones((1, assigned.shape[1])) if gate is None else gate(counts)
     used = gates * (assigned + parameters["doc_topic_prior"])
     return (weights @ assigned, weights @ counts, weights.sum()), (gates, assigned, used)
 
 
-def _count(table: Array, state: State, alphas: Array, block: Block, held: Any) -> tuple[Any, Any]:
+def _count(table: Array, state: State, alphas: Array, block: Counted, held: Any) -> tuple[Any, Any]:
     counts, weights = block[0], np.array(block[1], dtype=float)
     (indptr, words, values), prior = csr_arrays(counts), state.prior
     gates, assigned, used = (array.copy() for array in held)
@@ -118,7 +136,7 @@ def _count(table: Array, state: State, alphas: Array, block: Block, held: Any) -
         gate = gates[part] if len(gates) > 1 else gates
         outputs = assigned[part], used[part], by_word, by_source
         sums[part.start] = (
-            kernels().count_tokens(*rows, *shared, alphas, gate, *outputs),
+            block.emphasis * kernels().count_tokens(*rows, *shared, alphas, gate, *outputs),
             *outputs[2:],
         )
 
@@ -144,10 +162,15 @@ def _target_masses(old: Array, explained: Array, own: Array, row_size: float) ->
     return total * _step(gains / losses) * split / split.sum(axis=0)
 
 
-def _learn_masses(prior: Prior, tokens: Array, by_source: Array, smoothing: bool) -> Array:
-    """At the best masses, each source explains as many tokens for its mass as the counts do."""
+def _learn_masses(
+    prior: Prior, read: Array, tokens: Array, by_source: Array, smoothing: bool
+) -> Array:
+    """At the best masses, each source explains as many tokens for its mass as the counts do.
+
+    Of each topic's ``tokens``, this round has ``read`` some, and steps by their share.
+    """
     masses, given, heaviest = prior.masses.copy(), prior.given.sum(axis=0), HEAVIEST * tokens.mean()
-    own = np.maximum(tokens - by_source.sum(axis=0), 1e-9 * tokens.sum())
+    own = np.maximum(read - by_source.sum(axis=0), 1e-9 * read.sum())
     own /= np.maximum(tokens + given, own)
     bias = _OWN_BIAS / (1 + (tokens.mean() / np.minimum(prior.seen, 1).sum() / _MANY_COUNTS) ** 2)
     own /= 1 + bias * tokens / (tokens + given + masses.sum(axis=0))
@@ -160,7 +183,7 @@ def _learn_masses(prior: Prior, tokens: Array, by_source: Array, smoothing: bool
             masses[TARGET:, held], by_source[TARGET:, held], own[held], prior.row_size
         )
         masses[TARGET:, held] = new / np.maximum(new.sum(axis=0) / heaviest, 1)
-    return masses
+    return prior.masses * ratio(masses, prior.masses) ** (read.sum() / tokens.sum())
 
 
 def _with_pull(prior: Prior, pull: Pull, tokens: Array, topics: Array) -> Prior:
@@ -176,14 +199,19 @@ def _with_pull(prior: Prior, pull: Pull, tokens: Array, topics: Array) -> Prior:
 
 
 def _first_prior(
-    seen: Array, n_rows: float, n_topics: int, smoothing: float | None, target: Array
+    seen: Array,
+    spread: Array,
+    row_size: float,
+    n_topics: int,
+    smoothing: float | None,
+    target: Array,
 ) -> Prior:
     masses, none = np.zeros((4, n_topics)), np.zeros((1, n_topics))
     if smoothing is None:
         masses[:TARGET] = _least_smoothing(seen) * np.c_[[1, _CORPUS_SHARE]]
     else:
-        masses[UNIFORM] = smoothing * len(seen)
-    prior = Prior(masses, seen, seen.sum() / n_rows, none, np.zeros_like(seen), none)
+        masses[UNIFORM] = smoothing * spread.sum()
+    prior = Prior(masses, spread, seen, row_size, none, np.zeros_like(seen), none)
     if target is None:
         return prior
     held, unknown = has_target(target), np.isnan(target)
@@ -198,7 +226,7 @@ def _first_prior(
     return prior._replace(target=np.array(filled.T, order="C"))
 
 
-def _posterior(counts: Array, prior: Prior, alpha0: float) -> tuple[Parameters, Array, Array]:
+def posterior(counts: Array, prior: Prior, alpha0: float) -> tuple[Parameters, Array, Array]:
     """The parameters, each topic's real tokens, and its tokens with the prior's."""
     tokens, whole = counts.sum(axis=0), counts + prior.counts()
     totals = whole.sum(axis=0)
@@ -208,7 +236,7 @@ def _posterior(counts: Array, prior: Prior, alpha0: float) -> tuple[Parameters, 
 def smoothed(parameters: Parameters, state: State) -> Parameters:
     """``parameters``, as if their topics were counts under the prior of ``state``."""
     counts = parameters.components.T * state.tokens
-    return parameters.replace(components=_posterior(counts, state.prior, 1.0)[0].components)
+    return parameters.replace(components=posterior(counts, state.prior, 1.0)[0].components)
 
 
 def reordered(last: Round, order: Array) -> Round:
@@ -218,44 +246,55 @@ def reordered(last: Round, order: Array) -> Round:
     return Round(last.parameters.take(order), -np.inf, state)
 
 
-def _begin(blocks: Rows, last: Round, pull: Pull, smoothing: float | None) -> tuple[State, Array]:
+def _begin(
+    evidence: Evidence, last: Round, pull: Pull, smoothing: float | None
+) -> tuple[State, Array]:
     """A first state, and the topics under its prior."""
     parameters, earlier, topics = last.parameters, last.state, last.parameters.components
-    (tokens, seen, n_rows), documents = blocks.sweep(
-        partial(_first_shares, parameters, pull.gate), None
-    )
-    prior = _first_prior(seen, n_rows, len(tokens), smoothing, pull.learned)
+    first_shares = partial(_first_shares, parameters, pull.gate)
+    (tokens, seen, n_rows), documents = evidence.blocks.sweep(first_shares, None)
+    row_size, gone = seen.sum() / n_rows, evidence.carried
+    carried = np.zeros((1, len(tokens))) if gone is None else gone.routed(topics)
+    tokens, seen = tokens + carried.sum(axis=0), seen + carried.sum(axis=1)
+    prior = _first_prior(seen, evidence.spread, row_size, len(tokens), smoothing, pull.learned)
+    if gone is not None and gone.masses is not None:
+        known = (gone.masses > 0) & (prior.masses > 0)
+        known[:TARGET] &= smoothing is None
+        prior.masses[known] = gone.masses[known]
     counts, effective = topics.T * tokens, topics.T
     if earlier is not None:
         prior.masses[:TARGET] = earlier.prior.masses[:TARGET]
         counts = np.maximum(topics.T * earlier.totals - earlier.prior.counts(), 0)
         effective = earlier.effective
     prior = _with_pull(prior, pull, tokens, topics)
-    start, tokens, totals = _posterior(counts, prior, 1.0)
-    return State(prior, tokens, totals, effective, documents), start.components
+    start, tokens, totals = posterior(counts, prior, 1.0)
+    return State(prior, tokens, totals, effective, documents, counts, carried), start.components
 
 
-def em_round(
-    blocks: Rows, last: Round, pull: Pull, smoothing: float | None, damping: Array
-) -> Round:
+def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | None) -> Round:
     """One round. ``smoothing`` is the count added to each word, or None to learn it."""
     parameters, state = last.parameters, last.state
     alphas, topics = parameters["doc_topic_prior"].copy(), parameters.components
     if state is None or state.documents is None:
-        state, topics = _begin(blocks, last, pull, smoothing)
+        state, topics = _begin(evidence, last, pull, smoothing)
     table = np.stack([topics.T * state.totals, state.effective], axis=1)
-    step = partial(_count, np.ascontiguousarray(table), state._replace(documents=None), alphas)
-    (score, by_word, by_source), documents = blocks.sweep(step, state.documents)
-    counts, prior = by_word[:, 0] * damping[:, None], state.prior
-    tokens = by_word[:, 0].sum(axis=0)
+    light = state._replace(documents=None, effective=None, counts=None, carried=None)
+    step = partial(_count, np.ascontiguousarray(table), light, alphas)
+    (score, by_word, by_source), documents = evidence.blocks.sweep(step, state.documents)
+    own, prior = by_word[:, 0] * evidence.damping[:, None], state.prior
+    counts, read = own + state.carried, by_word[:, 0].sum(axis=0)
+    tokens = read + state.carried.sum(axis=0)
     if last.state is not None:  # a start's counts do not hold the entries that were left out
-        prior = prior._replace(masses=_learn_masses(prior, tokens, by_source, smoothing is None))
+        masses = _learn_masses(prior, read, tokens, by_source, smoothing is None)
+        prior = prior._replace(masses=masses)
     prior = _with_pull(prior, pull, tokens, topics)
-    parameters, tokens, totals = _posterior(counts, prior, alphas.sum())
+    parameters, tokens, totals = posterior(counts, prior, alphas.sum())
     learned = None
     if pull.learned is not None:
         masses = prior.masses[TARGET:].sum(axis=0)
         means = ratio(prior.target_counts(), masses).T
         learned = Anchor(np.where(np.isnan(pull.learned), np.nan, means), masses)
-    state = State(prior, tokens, totals, ratio(counts, by_word[:, 1]), documents)
+    state = State(
+        prior, tokens, totals, ratio(own, by_word[:, 1]), documents, counts, state.carried
+    )
     return Round(parameters, score / prior.seen.sum(), state, learned)

@@ -3,44 +3,52 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 
 from ..._core.arrays import Array, normalize
-from ..._core.rows import Rows
+from ..._core.rows import Block, Rows
 from ..._core.solver import Data
+from .carried import Carried
+from .collapsed import Counted, Evidence
 from .moments import SMOOTHING, Subspace
-from .screening import Screening, limited_block
+from .screening import Removed, Screened, Screening
 
-# Tuned on 20newsgroups.
-_DAMPED = 0.5
+
+def _counted(block: Block) -> Counted:
+    return Counted(*block)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus(Data):
     screening: Screening
+    screened: Rows  # of `Screened`
+    removed: Removed  # from the rows of this call
     documents: Rows  # of `Documents`, and a stream's summary: what the moments read
     tokens: Array  # (3,) behind each order of moment
     first: Array  # (D,) each word's tokens
-    damping: Array  # (D,) what each word's scale is multiplied by when the basis is found
+    spread: Array  # (D,) each word's part in smoothing
+    damping: Array  # (D,) what each word is multiplied by, in the basis and in EM
     smoothing: float = SMOOTHING  # the counts that the decomposition adds to each word
-    coverage: float = 1.0  # the share of a stream's rows that its sample holds
     subspace: Subspace | None = None
+    # What EM reads of a stream, whose ``rows`` are a sample.
+    at_hand: Rows | None = None
+    carried: Carried | None = None
 
     @cached_property
     def blocks(self) -> Rows:
         """What the likelihood reads."""
-        return self.rows.map(partial(limited_block, self.screening.limits))
+        return self.screened.map(methodcaller("block"))
+
+    def evidence(self, blocks: Rows | None = None) -> Evidence:
+        counted = self.at_hand or (blocks or self.blocks).map(_counted)
+        return Evidence(counted, self.spread, self.damping, self.carried)
 
     @cached_property
     def mean(self) -> Array:
-        return normalize(self.first + SMOOTHING)
-
-    @property
-    def em_damping(self) -> Array:
-        """Strongly damped words are damped in EM too, or they would head some topic."""
-        return np.where(self.damping < _DAMPED, self.damping, 1.0)
+        return normalize(self.first + SMOOTHING * self.spread)
 
     @property
     def n_words(self) -> int:
@@ -49,3 +57,25 @@ class Corpus(Data):
     @property
     def tokens_per_row(self) -> float:
         return float(self.tokens[0] / self.n_samples)
+
+
+def _totals(block: Screened) -> tuple[tuple[Array, Array], Removed]:
+    return block.documents().totals(), block.removed()
+
+
+def corpus(rows: Rows, screening: Screening) -> Corpus:
+    screened = screening.apply(rows)
+    (tokens, first), removed = screened.sum(_totals)
+    return Corpus(
+        rows=rows,
+        n_samples=screening.census.n_rows,
+        notes=screening.notes,
+        screening=screening,
+        screened=screened,
+        removed=removed,
+        documents=screened.map(methodcaller("documents")),
+        tokens=tokens,
+        first=first,
+        spread=screening.census.spread,
+        damping=np.ones(len(first)),
+    )

@@ -52,6 +52,9 @@ class RegularizedTensorLDA(MomentEstimator):
     refine_iter : int or "auto", default=0
         Rounds of likelihood ascent after the decomposition, with the penalty kept. Zero is the
         paper's method. "auto" runs to convergence, for at most 500 rounds; use it on real text.
+    robust : bool, default=True
+        Whether to cap bursts of one word, lighten giant documents, and damp the words of tiny
+        topics that crowd out larger ones. False counts every token as it is.
     random_state : int, RandomState instance or None, default=None
         Seeds `sample`. Fitting is deterministic.
     verbose : int, default=0
@@ -65,7 +68,8 @@ class RegularizedTensorLDA(MomentEstimator):
     weights_ : ndarray of shape (n_components,)
         Each topic's expected share of the tokens.
     doc_topic_prior_ : ndarray of shape (n_components,)
-        The Dirichlet prior of a document's topic shares.
+        The Dirichlet prior of a document's topic shares. It is in proportion to ``weights_``,
+        unless giant documents were lightened.
     topic_word_prior_ : float
         The counts that were added to each word of each topic. Where refinement learns them, it
         adds a quarter as many again, spread by the words' frequencies.
@@ -76,6 +80,10 @@ class RegularizedTensorLDA(MomentEstimator):
         Their weights. Together they hold as many tokens as ``n_pseudo_`` average rows.
     unregularized_components_ : ndarray of shape (n_components, n_features)
         The plain fit, unrefined, in the same row order.
+    screening_ : dict of ndarray
+        What ``robust`` changed. "rows" are the lightened rows of the last ``X``, and "row_weights"
+        the share of its weight that each kept. For each word, "capped_tokens" counts the tokens
+        that the moments did not see, and "word_damping" is its factor, 1 if it was left alone.
     spectrum_ : ndarray
         The leading eigenvalues of the second moment, a few more than the fit uses. Empty if the
         moments were not formed.
@@ -133,6 +141,7 @@ class RegularizedTensorLDA(MomentEstimator):
         max_iter: int = 300,
         tol: float = 1e-2,
         refine_iter: int | str = 0,
+        robust: bool = True,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -151,9 +160,10 @@ class RegularizedTensorLDA(MomentEstimator):
         )
         self.alpha0 = alpha0
         self.topic_word_prior = topic_word_prior
+        self.robust = robust
 
     def make_model(self) -> TopicModel:
-        model = TopicModel(self.n_components, self.alpha0, self.topic_word_prior)
+        model = TopicModel(self.n_components, self.alpha0, self.topic_word_prior, self.robust)
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))

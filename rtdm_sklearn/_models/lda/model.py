@@ -14,7 +14,7 @@ from ..._core.model import MomentModel
 from ..._core.progress import Track
 from ..._core.rows import LocalRows
 from ..._core.spaces import Simplex
-from ..._input.arguments import check_auto_or_real
+from ..._input.arguments import check_auto_or_real, check_flag
 from .inference import log_likelihoods, topic_shares
 from .moments import SMOOTHING, Documents, Sketch, decompose_sketch, sketch_rows, topic_parameters
 from .sampling import draw_documents
@@ -27,12 +27,14 @@ class TopicModel(MomentModel):
 
     alpha0: float | str = 1.0
     topic_word_prior: float | str | None = None
+    robust: bool = True
     n_tokens: int = 50  # the length of a sampled document
 
     space = Simplex()
     accepts_sparse = True
 
     def check_settings(self) -> None:
+        check_flag(self.robust, "robust")
         check_auto_or_real(self.alpha0, "alpha0", positive=True)
         if self.topic_word_prior is not None:
             check_auto_or_real(self.topic_word_prior, "topic_word_prior", positive=True)

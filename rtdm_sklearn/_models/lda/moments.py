@@ -7,7 +7,7 @@ positions. A document takes part in each order that it is long enough for.
 from __future__ import annotations
 
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
@@ -15,11 +15,10 @@ import scipy.sparse as sp
 
 from ..._core import tensor
 from ..._core.arrays import Array, ratio, row_sums
-from ..._core.basis import leading_spectrum
+from ..._core.basis import keyed_noise, leading_spectrum
 from ..._core.parameters import NotIdentified, Parameters
 from ..._core.progress import Track, untracked
 from ..._core.rows import Rows
-from ..._core.spaces import Simplex
 from ..._core.traced import product
 from .positive import make_positive
 
@@ -29,6 +28,8 @@ SMOOTHING = 0.05
 _SOFTNESS = 0.25
 # Fixed: the least root of a weight, which keeps a dead topic finite.
 _SMALLEST_MASS = 1e-4
+# Fixed, to bound memory: the numbers in one product over very many, mostly empty columns.
+_WIDE_BLOCK = 1 << 24
 
 
 def topic_parameters(topics: Array, weights: Array, alpha0: float) -> Parameters:
@@ -111,21 +112,44 @@ def find_subspace(
     rows: Rows,
     totals: tuple[Array, Array],
     rank: int,
-    column_order: Array,
+    keys: Array,
+    ridge: float,
     damping: Array = 1.0,
     track: Track = untracked,
 ) -> Subspace:
+    """``keys`` describe the columns, and ``ridge`` is added to their frequencies."""
     tokens, first = totals
-    scale = (damping * Simplex().feature_scales(ratio(first, tokens[0])))[:, None]
+    mean = ratio(first, tokens[0])
+    scale = damping / np.sqrt(mean + ridge)
+    # Empty columns would only dilute the iteration.
+    n_used = np.count_nonzero(first)
+    used: Any = np.flatnonzero(first) if rank <= n_used < len(first) else slice(None)
+    scales = scale[used, None]
+
+    def widened(block: Array) -> Array:
+        if len(block) == len(first):
+            return scales * block
+        wide = np.zeros((len(first), block.shape[1]))
+        wide[used] = scales * block
+        return wide
 
     def multiply(block: Array) -> Array:
-        image = rows.sum(methodcaller("second", scale * block))
-        image *= ratio(scale, tokens[1])
+        image = rows.sum(methodcaller("second", widened(block)))[used]
+        image *= ratio(scales, tokens[1])
         return image
 
-    eigenvalues, vectors = leading_spectrum(multiply, len(first), rank, column_order, track)
-    basis = scale * vectors
-    return Subspace(scale[:, 0], basis, eigenvalues, sketch_rows(rows, basis))
+    def whole() -> Array:
+        identity = np.eye(len(scales))
+        parts = np.array_split(identity, -(-len(first) * len(scales) // _WIDE_BLOCK), axis=1)
+        return np.hstack([multiply(part) for part in parts])
+
+    def start(width: int) -> Array:
+        # One token can change a rare word's key a lot, so such words have little say.
+        return keyed_noise(keys[used] + 1e-300, width) * (np.sqrt(mean[used, None]) * scales)
+
+    eigenvalues, vectors = leading_spectrum(multiply, len(scales), rank, start, track, whole)
+    basis = widened(vectors)
+    return Subspace(scale, basis, eigenvalues, sketch_rows(rows, basis))
 
 
 def _second_in_basis(sketch: Sketch, basis: Array) -> tuple[Array, Array]:
@@ -165,7 +189,7 @@ def misfit(subspace: Subspace, alpha0: float) -> float:
 
 
 def recover(
-    sketch: Sketch, basis: Array, directions: Array, alpha0: float, smoothing: float
+    sketch: Sketch, basis: Array, directions: Array, alpha0: float, smoothing: Array
 ) -> tuple[Array, Array]:
     """Topics and their weights, given the whitener times the tensor's eigenvectors."""
     n_tokens, n_topics = sketch.tokens[0], directions.shape[1]
@@ -181,8 +205,8 @@ def recover(
     weights = mass**2 / anp.sum(mass**2)
     # Both the width and the added counts shrink as data grow, or the error would stall.
     topics = make_positive(topics, _SOFTNESS**2 * n_topics / n_tokens * mean + 1e-40, weights, mean)
-    added = smoothing * n_topics / n_tokens
-    return (topics + added) * (1 / (1 + added * len(mean))), weights
+    added = np.broadcast_to(smoothing * n_topics / n_tokens, len(basis))
+    return (topics + added) * (1 / (1 + added.sum())), weights
 
 
 def decompose_sketch(
@@ -190,7 +214,7 @@ def decompose_sketch(
     basis: Array,
     alpha0: float,
     start: Array | None = None,
-    smoothing: float = SMOOTHING,
+    smoothing: Array = SMOOTHING,
 ) -> tuple[Array, Array, Array]:
     """Topics, weights and the tensor's eigenvectors. Differentiable, given a ``start``."""
     whitener, whitened = whiten(sketch, basis, alpha0)

@@ -64,7 +64,7 @@ class PseudoDocuments(PseudoRows):
         plain: Parameters,
         n_pseudo: float,
         tokens_per_row: float,
-        smoothing: float,
+        smoothing: Array,
     ) -> None:
         self._subspace_with, self._smoothing = subspace_with, smoothing
         self._topics, self._alpha0 = plain.components, float(plain["doc_topic_prior"].sum())

@@ -1,171 +1,151 @@
 """Keeps bursts of one word, and giant documents, from owning a topic.
 
-Every limit is far outside what the model itself produces and grows with the corpus, so clean
-data pass unchanged and the estimator stays consistent. Limits come from weighted sums, so a
-weight acts like a repeat. Pseudo-documents neither count towards the limits nor obey them.
+Both limits are continuous in the data and grow with the corpus, so the estimator stays
+consistent. They come from weighted sums, so a weight acts like a repeat. Pseudo-documents neither
+count towards the limits nor obey them.
 """
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, ratio, row_sums, with_values
-from ..._core.rows import Block, Rows, add
+from ..._core.arrays import Array, Sparse, ramp, ratio, row_sums, with_values
+from ..._core.rows import Block, Rows
+from ..._core.screened import Lightened
 from ..._core.solver import Notes
 from ..._core.spaces import PSEUDO_LENGTH
 from ...exceptions import DataWarning
+from .census import Census
 from .moments import Documents
 
-# Tuned on the benchmark corpora. A word is bursty if, once seen, it recurs this many times more
-# often than its frequency says. Its count is then capped at a base, plus a share of the rows that
-# hold it, plus K times its expected count.
-_BURSTY = 8
+# Tuned on the benchmark corpora and planted topics. A count is capped at a base, plus a share of
+# the rows that hold the word, plus a multiple of what the rest of its row leads one to expect.
 _BURST_BASE = 2
 _BURST_SHARE = 0.01
-# Tuned on the same: the most that one row may add to the second moment, against the average row;
-# and how many times more it may add to the likelihood.
-_LEVERAGE = 20
-_LIKELIHOOD_LEVERAGE = 5
-# Tuned on the same: a row's weight fades, by this power of its length, once it has both so many
-# times the typical length and this share of all tokens.
-_FADING = 1.5
-_GIANT_LENGTHS = 10
-_GIANT_SHARE = 0.005
-# Tuned on the same: past this length, a row has no more say in what is usual.
-_LONG = 1000
-# Fixed: the copies of a row that are worth a warning.
+_BURST_MULTIPLE = 4
+# Tuned on the same. A row may add to the second moment as much as this many average rows, plus
+# this multiple of the root of their number.
+_LEVERAGE = (10, 0.25)
+# Fixed: the bounds on leverage that one pass tries.
+_GRID = 2.0 ** np.arange(-20, 80, 0.25)
+# Fixed: worth a warning are so many copies of a row, and such shares of fractional rows and of
+# tokens not counted.
+_MANY_REMOVED = 0.25
 _MANY_COPIES = 10
-
-
-class Statistics(NamedTuple):
-    """Weighted sums over the ordinary rows."""
-
-    n_rows: float  # of all rows: empty ones, and pseudo-documents too
-    n_filled: float
-    n_pseudo: float
-    log_length: float
-    n_fractional: float
-    smallest: float  # each row's smallest count
-    n_tokens: float
-    n_containing: Array  # (D,)
-    # Each row's word frequencies, and its chance of drawing a word twice, times its damped length.
-    singles: Array  # (D,)
-    doubles: Array  # (D,)
-
-
-def ordinary_weights(block: Block) -> tuple[Array, Array]:
-    """The rows' lengths, and their weights with those of pseudo-documents set to zero."""
-    length = row_sums(block.values)
-    return length, block.weights * (length < PSEUDO_LENGTH / 2)
-
-
-def _statistics(block: Block) -> Statistics:
-    counts = block.values
-    length, weights = ordinary_weights(block)
-    filled = length > 0
-    weights = weights * filled
-    values, per_token = counts.data, weights / np.maximum(length / _LONG, 1)
-    fractional = with_values(counts, values != np.rint(values))
-    return Statistics(
-        float(block.weights.sum()),
-        float(weights.sum()),
-        float(np.count_nonzero(block.weights * filled) - np.count_nonzero(weights)),
-        float(weights[filled] @ np.log(length[filled])),
-        float(weights @ (row_sums(fractional) > 0)) if fractional.data.any() else 0.0,
-        float(weights[filled] @ np.minimum.reduceat(values, counts.indptr[:-1][filled])),
-        float(weights @ length),
-        with_values(counts, np.ones(len(values))).T @ weights,
-        counts.T @ per_token,
-        with_values(counts, values * (values - 1)).T @ ratio(per_token, length - 1),
-    )
+_MANY_FRACTIONAL = 0.01
 
 
 class Limits(NamedTuple):
-    scale: float  # turns fractional values into something like counts
-    length: float
-    frequencies: Array
-    burst_base: Array  # (D,) a count's cap is base + rate * length
-    burst_rate: Array
+    scale: float
+    frequencies: Array  # (D,)
+    ridge: float  # added to the frequencies when they scale the second moment
+    burst_base: Array | None = None  # (D,)
     leverage: float = np.inf
 
 
-def _limits(statistics: Statistics, n_topics: int) -> Limits:
-    n_tokens, n_rows = statistics.n_tokens, statistics.n_filled
-    frequencies = ratio(statistics.singles, statistics.singles.sum())
-    scale = max(1.0, n_rows / statistics.smallest) if statistics.n_fractional else 1.0
-    typical = np.exp(ratio(statistics.log_length, n_rows))
-    expected_pairs = frequencies * statistics.singles
-    bursty = (statistics.doubles > _BURSTY * expected_pairs) & (statistics.n_fractional == 0)
-    return Limits(
-        scale,
-        scale * max(_GIANT_LENGTHS * typical, _GIANT_SHARE * n_tokens),
-        frequencies,
-        np.where(bursty, _BURST_BASE + _BURST_SHARE * statistics.n_containing, np.inf),
-        n_topics * frequencies,
-    )
+class Removed(NamedTuple):
+    """What the limits took from some rows."""
+
+    rows: Lightened
+    row_tokens: float
+    capped_tokens: Array  # (D,)
+
+    def notes(self, n_counted: float) -> Notes:
+        lost = self.row_tokens + self.capped_tokens.sum()
+        message = (
+            f"{lost / (lost + n_counted):.0%} of the tokens were not counted, so that giant "
+            f"documents ({len(self.rows.rows)} were lightened) and bursts of one word own no "
+            "topic. screening_ lists them. Split long documents, or set robust=False to count all."
+        )
+        return (DataWarning(message),) if lost > _MANY_REMOVED * (lost + n_counted) else ()
 
 
-def _scaled(block: Block, limits: Limits) -> tuple[Array, Array]:
-    """The counts, and which rows the limits apply to."""
-    ordinary = row_sums(block.values) < PSEUDO_LENGTH / 2
-    if limits.scale == 1:
-        return block.values, ordinary
-    return with_values(block.values, limits.scale * block.values.data), ordinary
+class Screened:
+    """A block under the limits."""
 
+    def __init__(self, limits: Limits, block: Block) -> None:
+        self._limits, (counts, self.weights) = limits, block
+        self.ordinary = row_sums(counts) < PSEUDO_LENGTH / 2
+        self.counts = (
+            with_values(counts, limits.scale * counts.data) if limits.scale > 1 else counts
+        )
+        self.length = row_sums(self.counts)
+        # Only repeated words add to a row's leverage, or can be a burst.
+        self._repeated = np.flatnonzero(self.counts.data > 1)
+        self._rows = np.searchsorted(counts.indptr, self._repeated, side="right") - 1
 
-def _capped(counts: Array, ordinary: Array, limits: Limits) -> Array:
-    large = np.flatnonzero(counts.data > _BURST_BASE)
-    rows = np.searchsorted(counts.indptr, large, side="right") - 1
-    words, length = counts.indices[large], row_sums(counts)
-    caps = limits.burst_base[words] + limits.burst_rate[words] * length[rows]
-    over = (counts.data[large] > caps) & ordinary[rows]
-    if not over.any():
-        return counts
-    values = counts.data.copy()
-    values[large[over]] = caps[over]
-    return with_values(counts, values)
+    def _by_row(self, values: Array) -> Array:
+        return np.bincount(self._rows, values, len(self.length))
 
+    def _repeats(self) -> tuple[Array, Array]:
+        return self.counts.data[self._repeated], self.counts.indices[self._repeated]
 
-def _leverage(counts: Array, limits: Limits) -> tuple[Array, Array]:
-    """Each row's tokens, and the trace of what it adds to the scaled second moment."""
-    length = row_sums(counts)
-    tokens = length / np.maximum(length / limits.length, 1) ** _FADING
-    pairs = with_values(counts, np.maximum(counts.data * (counts.data - 1), 0))
-    trace = pairs @ (1 / (limits.frequencies + 1 / counts.shape[1]))
-    return tokens, tokens * ratio(trace * (length >= 2), length * (length - 1))
+    @cached_property
+    def leverage(self) -> Array:
+        """Each row's tokens, plus the trace of what it adds to the scaled second moment."""
+        (values, words), limits = self._repeats(), self._limits
+        pairs = self._by_row(values * (values - 1) / (limits.frequencies[words] + limits.ridge))
+        return self.length + pairs / np.maximum(self.length - 1, 1)
 
+    @cached_property
+    def kept(self) -> Array:
+        """The share of its weight that each row keeps."""
+        return 1 / np.maximum(self.ordinary * self.leverage / self._limits.leverage, 1)
 
-def _row_tokens(counts: Array, ordinary: Array, limits: Limits) -> Array:
-    tokens, leverage = _leverage(counts, limits)
-    excess = np.maximum(leverage / limits.leverage, 1)
-    return np.where(ordinary, tokens / excess, row_sums(counts))
+    def _capped(self) -> Sparse:
+        """In a document on a rare topic, all words exceed their frequency. A burst does alone."""
+        (values, words), rows, limits = self._repeats(), self._rows, self._limits
+        if limits.burst_base is None:
+            return self.counts
+        expected = limits.frequencies[words] * self.length[rows]
+        # The lift is a mean of roots, over the row's other words, so that no one of them sets it.
+        votes = np.sqrt(values)
+        lifts = votes * np.sqrt(ratio(values - 1, expected))
+        n_votes = row_sums(with_values(self.counts, np.minimum(self.counts.data, 1)))
+        n_votes += self._by_row(votes - 1)
+        lift = ((self._by_row(lifts)[rows] - lifts) / (n_votes[rows] - votes + 1)) ** 2
+        caps = limits.burst_base[words] + _BURST_MULTIPLE * (1 + lift) * expected
+        over = (values > caps) & self.ordinary[rows]
+        if not over.any():
+            return self.counts
+        capped = self.counts.data.copy()
+        capped[self._repeated[over]] = caps[over]
+        return with_values(self.counts, capped)
 
+    @cached_property
+    def _for_moments(self) -> tuple[Documents, Array]:
+        capped, weights = self._capped(), self.weights * self.kept
+        lost = np.zeros(capped.shape[1])
+        if capped is not self.counts:
+            excess = (self.counts.data - capped.data)[self._repeated] * weights[self._rows]
+            lost = np.bincount(self._repeats()[1], excess, len(lost))
+        return Documents(capped, weights * row_sums(capped)), lost
 
-def limited_documents(limits: Limits, block: Block) -> Documents:
-    """The block as the moments see it."""
-    counts, ordinary = _scaled(block, limits)
-    counts = _capped(counts, ordinary, limits)
-    return Documents(counts, block.weights * _row_tokens(counts, ordinary, limits))
+    def documents(self) -> Documents:
+        """The block as the moments see it."""
+        return self._for_moments[0]
 
+    def block(self) -> Block:
+        """The block as the likelihood sees it, with whole counts."""
+        return Block(self.counts, self.weights * self.kept)
 
-def limited_block(limits: Limits, block: Block) -> Block:
-    """The block as the likelihood sees it: whole counts, and less weight on gross rows."""
-    counts, ordinary = _scaled(block, limits)
-    tokens = _row_tokens(
-        counts, ordinary, limits._replace(leverage=_LIKELIHOOD_LEVERAGE * limits.leverage)
-    )
-    return Block(counts, block.weights * ratio(tokens, row_sums(counts)))
+    def remainder(self) -> Block:
+        """The part of the rows that was left out."""
+        rows = np.flatnonzero(self.kept < 1)
+        return Block(self.counts[rows], (self.weights * (1 - self.kept))[rows])
 
-
-def without_pseudo_documents(block: Block) -> Block:
-    return Block(block.values, ordinary_weights(block)[1])
+    def removed(self) -> Removed:
+        tokens = float(self.weights * (1 - self.kept) @ self.length)
+        return Removed(Lightened.of(self.weights, self.kept), tokens, self._for_moments[1])
 
 
 class _Diagnostics(NamedTuple):
-    leverage: float
+    bounded_leverage: Array  # the sum of the rows' leverage, under each bound of `_GRID`
+    n_filled: float
+    n_tokens: float
     n_short: float
     n_copies: float
     copied_tokens: float
@@ -173,62 +153,79 @@ class _Diagnostics(NamedTuple):
 
 
 def _diagnose(limits: Limits, block: Block) -> _Diagnostics:
-    counts, ordinary = _scaled(block, limits)
-    weights, length = block.weights * ordinary, row_sums(counts)
-    leverage = _leverage(_capped(counts, ordinary, limits), limits)[1]
+    rows = Screened(limits, block)
+    counts, length, weights = rows.counts, rows.length, rows.weights * rows.ordinary
+    bins, size = np.searchsorted(_GRID, rows.leverage), len(_GRID) + 1
+    below = np.cumsum(np.bincount(bins, weights * rows.leverage, size))[:-1]
+    above = np.cumsum(np.bincount(bins, weights, size)[::-1])[::-1][1:]
     # Rows of a few words repeat by chance, so only richer ones count as copies.
     rich = (np.diff(counts.indptr) >= 10) & (weights > 0)
     prints = (counts @ np.sin(np.arange(counts.shape[1]) + 1.0))[rich]
     _, groups, sizes = np.unique(prints, return_inverse=True, return_counts=True)
     copied = sizes[groups] >= _MANY_COPIES
     return _Diagnostics(
-        float(weights @ leverage),
+        below + _GRID * above,
+        float(weights @ ramp(length, 0, 1)),
+        float(weights @ length),
         float(weights @ ((length > 0) & (length < 3))),
         float(copied.sum()),
         float((weights * length)[rich] @ copied),
-        counts.T @ (weights * np.sqrt(counts @ np.sqrt(limits.frequencies))),
+        counts.T @ (weights * np.sqrt(ratio(counts @ np.sqrt(limits.frequencies), length))),
     )
 
 
-class Screening(NamedTuple):
-    statistics: Statistics
-    limits: Limits
-    # An order of the columns that follows their content, not their position.
-    column_order: Array
-    notes: Notes
+def _leverage_bound(found: _Diagnostics, n_rows: float) -> float:
+    """The bound that is the allowed multiple of the mean leverage under that same bound."""
+    if not found.n_filled:
+        return np.inf
+    multiple = _LEVERAGE[0] + _LEVERAGE[1] * np.sqrt(n_rows)
+    excess = np.log(_GRID * found.n_filled / (multiple * found.bounded_leverage))
+    return float(np.exp(np.interp(0, excess, np.log(_GRID))))
 
 
-def screen(rows: Rows, n_topics: int, earlier: Statistics | None = None) -> Screening:
-    """Set the limits in two passes. A stream adds the statistics of its ``earlier`` rows."""
-    own = rows.sum(_statistics)
-    statistics = add(earlier, own)
-    limits = _limits(statistics, n_topics)
-    found = rows.sum(partial(_diagnose, limits))
-    # A row of evenly spread words has a leverage of about its length.
-    usual = ratio(max(found.leverage, limits.scale * own.n_tokens), own.n_filled)
-    if usual > 0:
-        limits = limits._replace(leverage=_LEVERAGE * usual)
-
-    notes: list[Warning] = []
-    if own.n_fractional:
-        message = (
+def _notes(found: _Diagnostics, census: Census, n_topics: int) -> Notes:
+    messages = []
+    if census.n_fractional > _MANY_FRACTIONAL * census.n_filled:
+        messages.append(
             "X holds fractional values, but a topic model expects counts. Values were multiplied "
-            f"by {limits.scale:.3g} and read as counts. Pass raw counts (CountVectorizer), not "
+            f"by {census.scale:.3g} and read as counts. Pass raw counts (CountVectorizer), not "
             "tf-idf or frequencies."
         )
-        notes.append(DataWarning(message))
-    elif own.n_filled / 2 < found.n_short < own.n_filled:
-        message = (
-            f"{found.n_short / own.n_filled:.0%} of the documents have fewer than 3 tokens: too "
+    elif found.n_filled / 2 < found.n_short < found.n_filled:
+        messages.append(
+            f"{found.n_short / found.n_filled:.0%} of the documents have fewer than 3 tokens: too "
             "short for the third moment, which rests on the rest. Merge short documents, or set "
             "refine_iter, which uses them all."
         )
-        notes.append(DataWarning(message))
-    share = ratio(found.copied_tokens, limits.scale * own.n_tokens)
+    share = ratio(found.copied_tokens, found.n_tokens)
     if 0.02 / n_topics < share < 0.9:  # when nearly all rows repeat, none stands out
-        message = (
+        messages.append(
             f"{found.n_copies:.0f} rows are duplicates, in groups of {_MANY_COPIES} or more, and "
             f"hold {share:.1%} of the tokens: enough to own a topic. Drop the duplicate rows."
         )
-        notes.append(DataWarning(message))
-    return Screening(statistics, limits, np.argsort(found.column_keys, kind="stable"), tuple(notes))
+    return tuple(map(DataWarning, messages))
+
+
+class Screening(NamedTuple):
+    census: Census
+    limits: Limits
+    column_keys: Array  # (D,) numbers that follow the columns' content; zero for unused ones
+    notes: Notes
+
+    def apply(self, rows: Rows) -> Rows:
+        """Rows of `Screened`."""
+        return rows.map(partial(Screened, self.limits))
+
+
+def screen(rows: Rows, census: Census, n_topics: int, robust: bool) -> Screening:
+    """Set the limits in one pass. A stream's ``census`` covers earlier rows too."""
+    frequencies = ratio(census.singles, census.singles.sum())
+    limits = Limits(census.scale, frequencies, 1 / census.spread.sum())
+    found = rows.sum(partial(_diagnose, limits))
+    if robust:
+        limits = limits._replace(
+            burst_base=_BURST_BASE + _BURST_SHARE * census.n_containing,
+            leverage=_leverage_bound(found, census.n_filled),
+        )
+    keys = census.singles + found.column_keys / np.sqrt(np.sqrt(limits.ridge))
+    return Screening(census, limits, keys, _notes(found, census, n_topics))

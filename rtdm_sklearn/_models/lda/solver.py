@@ -10,31 +10,37 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._core.arrays import Array, normalize, ratio
+from ..._core.arrays import Array, normalize, ramp, ratio
+from ..._core.basis import keyed_noise
 from ..._core.evidence import Pull
 from ..._core.parameters import NotIdentified, Parameters
 from ..._core.progress import Track, untracked
-from ..._core.rows import JoinedRows, LocalRows, Rows, add
+from ..._core.result import Result
+from ..._core.rows import Block, JoinedRows, Rows, add
 from ..._core.solver import MomentFit, Notes, Round, Solver
 from ..._core.spaces import Scale
-from ..._core.stream import Stream, Summary, summary_rank
+from ..._core.stream import Folded, Stream, Summary, Update
 from ...exceptions import IdentifiabilityWarning
+from . import streams
+from .census import take_census, without_pseudo_documents
 from .collapsed import em_round, reordered, smoothed
 from .concentration import choose_alpha0
-from .data import Corpus
+from .damping import damping_notes, word_damping
+from .data import Corpus, corpus
 from .inference import scores_and_tokens, topic_tokens
 from .moments import (
     SMOOTHING,
     Documents,
     Subspace,
     check_rank,
+    decompose_sketch,
     find_subspace,
     misfit,
     topic_parameters,
 )
 from .pseudo import PseudoDocuments
-from .screening import Screening, limited_documents, screen, without_pseudo_documents
-from .summary import from_summary, to_summary
+from .screening import screen
+from .summary import to_summary
 from .themes import narrowed, rehoused
 
 if TYPE_CHECKING:
@@ -45,21 +51,13 @@ _LIKELIHOOD_ROUNDS = 200
 _SETTLED = 3e-4
 # Fixed: a topic with less than this share of an even split is reported as dead.
 _DEAD_SHARE = 0.01
-# Tuned on 20newsgroups. A topic is tiny below this share of an even split. It has a rival if the
-# next eigenvalue is this share of the last one used. Its words are then damped, by this slope on
-# its share of them, down to this floor.
-_TINY_SHARE = 0.1
-_RIVAL_SHARE = 0.7
-_DAMPING_SLOPE = 1.5
-_DAMPING_FLOOR = 0.1
 # Fixed: the rounds in which a learned smoothing settles.
 _SMOOTHING_ROUNDS = 8
 # Tuned on planted data and the benchmark corpora: nats a token past which refinement is kept whole.
 _CLEAR_GAIN = 0.025
-# Tuned on the benchmark corpora: a penalty may spend this share of the plain fit's lead over one
-# topic, or this many nats a token.
-_BUDGET_SHARE = 0.5
-_BUDGET_NATS = 0.25
+# Tuned on the benchmark corpora: a penalty may spend this many nats a token, or twice that share
+# of the plain fit's lead over one topic.
+_BUDGET = 0.25
 
 
 def _scores(blocks: Rows, candidates: list[Parameters]) -> Array:
@@ -67,36 +65,17 @@ def _scores(blocks: Rows, candidates: list[Parameters]) -> Array:
     return ratio(*blocks.sum(partial(scores_and_tokens, candidates)))
 
 
-def _corpus(rows: Rows, screening: Screening, documents: Rows | None = None) -> Corpus:
-    documents = documents or rows.map(partial(limited_documents, screening.limits))
-    tokens, first = documents.sum(methodcaller("totals"))
-    return Corpus(
-        rows=rows,
-        n_samples=screening.statistics.n_rows,
-        notes=screening.notes,
-        screening=screening,
-        documents=documents,
-        tokens=tokens,
-        first=first,
-        damping=np.ones(len(first)),
-    )
+def _token_shares(data: Corpus, parameters: Parameters) -> Array:
+    """The topics' shares of all the tokens, those of lightened documents included."""
+    if not data.removed.row_tokens and data.at_hand is None:
+        return parameters.weights
+    rest = data.screened.map(methodcaller("remainder")).sum(partial(topic_tokens, parameters))
+    return normalize(parameters.weights * data.tokens[0] + rest)
 
 
-def _damping(subspace: Subspace, parameters: Parameters) -> Array | None:
-    """What turns the basis away from tiny topics, if other directions are waiting.
-
-    A signature or an encoded attachment is so unlike all else that a few copies outrank a broad
-    theme. A rare topic of a model that fits has no such rival, and stays.
-    """
-    topics, weights, eigenvalues = parameters.components, parameters.weights, subspace.eigenvalues
-    size = len(weights)
-    tiny = weights * size < _TINY_SHARE
-    noise = max(-eigenvalues[-1], 0)
-    rival = eigenvalues[size] if len(eigenvalues) > size else 0.0
-    if not tiny.any() or rival <= max(_RIVAL_SHARE * eigenvalues[size - 1], noise):
-        return None
-    share = weights[tiny] @ topics[tiny] / (weights @ topics)
-    return np.maximum(1 - _DAMPING_SLOPE * share, _DAMPING_FLOOR)
+def _sorted(data: Corpus, parameters: Parameters) -> Parameters:
+    shares = _token_shares(data, parameters)
+    return parameters.take(parameters.replace(weights=shares).heaviest_first())
 
 
 @dataclass(frozen=True)
@@ -104,13 +83,13 @@ class TopicSolver(Solver[Corpus]):
     model: TopicModel
 
     def prepare(self, rows: Rows) -> Corpus:
-        screening = screen(rows, self.model.n_components)
-        if screening.statistics.n_filled + screening.statistics.n_pseudo == 0:
+        census = rows.sum(take_census)
+        if census.n_filled + census.n_pseudo == 0:
             raise ValueError(
                 "X holds no tokens: every row with weight is empty. Check the vectorizer's "
                 "vocabulary, min_df and stop words."
             )
-        return _corpus(rows, screening)
+        return corpus(rows, screen(rows, census, self.model.n_components, self.model.robust))
 
     def _subspace(
         self,
@@ -124,8 +103,12 @@ class TopicSolver(Solver[Corpus]):
             totals = documents.sum(methodcaller("totals"))
         if pseudo is not None:
             documents, totals = JoinedRows(documents, pseudo), add(totals, pseudo.totals())
-        order = data.screening.column_order
-        return find_subspace(documents, totals, self.model.n_components, order, data.damping, track)
+        size, keys, ridge = (
+            self.model.n_components,
+            data.screening.column_keys,
+            1 / data.spread.sum(),
+        )
+        return find_subspace(documents, totals, size, keys, ridge, data.damping, track)
 
     def _choose_alpha0(
         self, data: Corpus, candidate: Callable[[float], Parameters], subspace: Subspace | None
@@ -139,14 +122,16 @@ class TopicSolver(Solver[Corpus]):
             lambda alpha0: _scores(blocks, [candidate(alpha0)])[0], exact, data.n_samples
         )
 
-    def _decompose(self, subspace: Subspace, smoothing: float, alpha0: float) -> Parameters:
+    def _decompose(self, subspace: Subspace, smoothing: Array, alpha0: float) -> Parameters:
         check_rank(subspace, alpha0)
-        model = replace(self.model, alpha0=alpha0, topic_word_prior=smoothing)
-        return Parameters(model.recover(subspace.sketch._asdict(), subspace.basis)).sorted()
+        topics, weights, _ = decompose_sketch(
+            subspace.sketch, subspace.basis, alpha0, None, smoothing
+        )
+        return topic_parameters(topics, weights, alpha0).sorted()
 
     def _fit_documents(self, data: Corpus, documents: Rows, alpha0: float | None) -> MomentFit:
         subspace = self._subspace(data, documents, track=self.track)
-        decompose = partial(self._decompose, subspace, data.smoothing)
+        decompose = partial(self._decompose, subspace, data.smoothing * data.spread)
         found = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
         try:
             return MomentFit(
@@ -157,13 +142,12 @@ class TopicSolver(Solver[Corpus]):
 
     def _with_learned_smoothing(self, data: Corpus, plain: Parameters) -> MomentFit:
         assert data.subspace is not None
-        blocks, last = data.blocks.map(without_pseudo_documents), Round(plain, 0.0)
+        evidence, last = data.evidence(data.blocks.map(without_pseudo_documents)), Round(plain, 0.0)
         for _ in range(_SMOOTHING_ROUNDS):
-            last = em_round(blocks, last, Pull(), None, data.em_damping)
+            last = em_round(evidence, last, Pull(), None)
         smoothing, alpha0 = last.state.prior.smoothing, plain["doc_topic_prior"].sum()
-        return MomentFit(
-            replace(data, smoothing=smoothing), self._decompose(data.subspace, smoothing, alpha0)
-        )
+        found = self._decompose(data.subspace, smoothing * data.spread, alpha0)
+        return MomentFit(replace(data, smoothing=smoothing), found)
 
     def fit_moments(self, data: Corpus) -> MomentFit:
         data = replace(data, smoothing=self.model.smoothing or SMOOTHING)
@@ -176,35 +160,36 @@ class TopicSolver(Solver[Corpus]):
         if data.tokens[2] == 0:
             return MomentFit(data, None, "no document has 3 tokens (merge short documents)")
         # Only real rows choose alpha0, the damping and the smoothing, so pseudo-rows change none.
-        statistics, real = data.screening.statistics, data.documents
-        if statistics.n_pseudo and statistics.n_filled:
-            real = data.rows.map(without_pseudo_documents)
-            real = real.map(partial(limited_documents, data.screening.limits))
+        census, real = data.screening.census, data.documents
+        if census.n_pseudo and census.n_filled and data.at_hand is None:
+            real = data.screening.apply(data.rows.map(without_pseudo_documents))
+            real = real.map(methodcaller("documents"))
         fit = self._fit_documents(data, real, None)
-        if fit.parameters and (damping := _damping(fit.data.subspace, fit.parameters)) is not None:
-            fit = self._fit_documents(replace(data, damping=damping), real, None)
-        if fit.parameters and self.model.topic_word_prior == "auto" and statistics.n_filled:
+        if fit.parameters and self.model.robust:
+            damping = word_damping(fit.data.spectrum, fit.parameters)
+            if (damping < 1).any():
+                fit = self._fit_documents(replace(data, damping=damping), real, None)
+        if fit.parameters and self.model.topic_word_prior == "auto" and census.n_filled:
             fit = self._with_learned_smoothing(fit.data, fit.parameters)
-        if fit.parameters is None or real is data.documents:
-            return fit
-        alpha0 = fit.parameters["doc_topic_prior"].sum()
-        return self._fit_documents(fit.data, data.documents, alpha0)
+        if fit.parameters and real is not data.documents:
+            alpha0 = fit.parameters["doc_topic_prior"].sum()
+            fit = self._fit_documents(fit.data, data.documents, alpha0)
+        return fit._replace(parameters=fit.parameters and _sorted(data, fit.parameters))
 
     def fit_likelihood(self, data: Corpus) -> Parameters:
         size, alpha0 = self.model.n_components, self.model.alpha0
-        noise = np.empty((size, data.n_words))
-        noise[:, data.screening.column_order] = np.random.RandomState(0).gamma(2, size=noise.shape)
+        noise = np.exp(keyed_noise(data.screening.column_keys + 1e-300, size)).T
         alpha0 = 1.0 if isinstance(alpha0, str) else alpha0
         found = topic_parameters(normalize(noise * data.mean), np.full(size, 1 / size), alpha0)
         # The smoothing is not learned here: topics that are still alike would ask for all of it.
-        last = Round(found, 0.0)
+        last, evidence = Round(found, 0.0), replace(data, at_hand=None, carried=None).evidence()
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             previous = found.components
-            last = em_round(data.blocks, last, Pull(), data.smoothing, data.em_damping)
+            last = em_round(evidence, last, Pull(), data.smoothing)
             found = last.parameters
             if found.weights @ np.abs(found.components - previous).sum(axis=1) < _SETTLED:
                 break
-        found = found.sorted()
+        found = _sorted(data, found)
         candidate = partial(topic_parameters, found.components, found.weights)
         return candidate(self._choose_alpha0(data, candidate, None))
 
@@ -213,8 +198,9 @@ class TopicSolver(Solver[Corpus]):
     ) -> PseudoDocuments:
         assert data.subspace is not None
         subspace_with = partial(self._subspace, data, data.documents)
+        smoothing = data.smoothing * data.spread
         return PseudoDocuments(
-            data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row, data.smoothing
+            data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row, smoothing
         )
 
     def scale(self, data: Corpus, parameters: Parameters) -> Scale:
@@ -228,11 +214,11 @@ class TopicSolver(Solver[Corpus]):
         one_topic = data.first @ np.log(data.mean) / data.first.sum()
         # The plain fit owes this much of its likelihood to overfitting.
         overfit = len(plain.weights) * np.count_nonzero(data.first) / data.tokens[0] / 2
-        budget = max(_BUDGET_SHARE * (before - one_topic), _BUDGET_NATS) + overfit
+        budget = _BUDGET * max(2 * (before - one_topic), 1) + overfit
         return float((before - after) / budget)
 
     def em_step(self, data: Corpus, last: Round, pull: Pull) -> Round:
-        return em_round(data.blocks, last, pull, self.model.smoothing, data.em_damping)
+        return em_round(data.evidence(), last, pull, self.model.smoothing)
 
     def narrowed(self, data: Corpus, target: Array, masses: Array, members: Callable) -> Array:
         return narrowed(data, target, masses, members)
@@ -269,8 +255,9 @@ class TopicSolver(Solver[Corpus]):
         """
         start, refined = smoothed(start, last.state), last.parameters
         first, final = _scores(data.blocks, [start, refined])
-        if final - first > _CLEAR_GAIN:
-            return start.toward(refined, data.coverage)
+        clear = ramp(final - first, 0.8 * _CLEAR_GAIN, _CLEAR_GAIN)
+        if clear == 1:
+            return refined
         given = last.state.prior.given.sum(axis=0)
         (middle,) = _scores(data.blocks, [start.toward(refined, 0.5)])
         bend = 2 * (2 * middle - first - final)
@@ -278,7 +265,7 @@ class TopicSolver(Solver[Corpus]):
         share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)
         # A topic that is held elsewhere leaves the moments' other topics out of date.
         held = np.max(given / (given + last.state.tokens + 1))
-        return start.toward(refined, data.coverage * max(share, held))
+        return start.toward(refined, max(share, held, clear))
 
     def review(self, data: Corpus, parameters: Parameters, by_moments: bool) -> Notes:
         if not by_moments:  # that has had its warning
@@ -296,31 +283,26 @@ class TopicSolver(Solver[Corpus]):
         )
         return (IdentifiabilityWarning(message),) if causes else ()
 
+    def reported(self, data: Corpus, parameters: Parameters) -> Parameters:
+        return parameters.replace(weights=_token_shares(data, parameters))
+
+    def screened(self, data: Corpus, names: Array | None) -> tuple[dict[str, Array], Notes]:
+        removed = data.removed
+        record = {"capped_tokens": removed.capped_tokens, "word_damping": data.damping}
+        notes = removed.notes(data.tokens[0]) + damping_notes(data.damping, data.first, names)
+        return removed.rows.as_attribute() | record, notes
+
     def summarize(self, data: Corpus) -> Summary | None:
-        return data.subspace and to_summary(data.subspace, data.screening.statistics)
+        return data.subspace and to_summary(data.subspace, data.screening.census)
 
-    def fold(self, stream: Stream, rows: Rows) -> tuple[Summary, Rows, Notes]:
-        moments, statistics = from_summary(stream.summary) if stream.summary else (None, None)
-        screening = screen(rows, self.model.n_components, statistics)
-        documents = rows.map(partial(limited_documents, screening.limits))
-        rank = summary_rank(self.model.n_components, len(screening.column_order))
-        documents = JoinedRows(documents, moments) if moments else documents
-        totals = documents.sum(methodcaller("totals"))
-        subspace = find_subspace(documents, totals, rank, screening.column_order)
-        return to_summary(subspace, screening.statistics), rows, screening.notes
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        return streams.fold(update.before, rows, self.model.n_components, self.model.robust)
 
-    def prepare_stream(self, stream: Stream) -> Corpus:
-        sample = stream.sample()
-        rows = LocalRows([sample])
-        screening = screen(rows, self.model.n_components)
-        if stream.summary is None:
-            return _corpus(rows, screening)
-        moments, statistics = from_summary(stream.summary)
-        documents: Rows = LocalRows([moments])
-        notes: Notes = ()  # these come from the rows as they arrive, not from their sample
-        if stream.buffer is not None:
-            fresh = screen(LocalRows([stream.buffer]), self.model.n_components, statistics)
-            documents = JoinedRows(documents, limited_documents(fresh.limits, stream.buffer))
-            notes = fresh.notes
-        coverage = min(len(sample.weights) / sample.weights.sum(), 1.0)
-        return replace(_corpus(rows, screening, documents), notes=notes, coverage=coverage)
+    def prepare_stream(self, update: Update, after: Stream) -> Corpus:
+        return streams.prepare(update, after, self.model.n_components, self.model.robust)
+
+    def carry(self, result: Result, held: Block | None) -> Summary | None:
+        if result.state is None:
+            return None
+        alpha0 = result.parameters["doc_topic_prior"].sum()
+        return streams.carry(result.data, result.state, alpha0, held).to_summary()

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from ..._core import tensor
 from ..._core.arrays import Array
 from ..._core.stream import Summary, check_version
+from .census import Census
 from .moments import Sketch, Subspace
-from .screening import Statistics
 
 # The keys below are stored in files. To change them, raise this and read the older ones too.
-_VERSION = 1
+# Version 1 has two more, which are not read.
+_VERSION = 2
 
 
 class LowRankMoments(NamedTuple):
@@ -34,7 +35,7 @@ class LowRankMoments(NamedTuple):
         return Sketch(self.tokens, self.first, self.second(basis), third), None
 
 
-def to_summary(subspace: Subspace, statistics: Statistics) -> Summary:
+def to_summary(subspace: Subspace, census: Census) -> Summary:
     scale, basis, _, sketch = subspace
     return {
         "version": _VERSION,
@@ -43,30 +44,26 @@ def to_summary(subspace: Subspace, statistics: Statistics) -> Summary:
         "factor": basis / scale[:, None] ** 2,
         "second": basis.T @ sketch.second,
         "third": sketch.third,
-        "n_rows": statistics.n_rows,
-        "n_filled_rows": statistics.n_filled,
-        "n_fractional_rows": statistics.n_fractional,
-        "n_tokens": statistics.n_tokens,
-        "log_lengths": statistics.log_length,
-        "smallest_counts": statistics.smallest,
-        "document_frequencies": statistics.n_containing,
-        "word_counts": statistics.singles,
-        "word_repeats": statistics.doubles,
+        "n_rows": census.n_rows,
+        "n_filled_rows": census.n_filled,
+        "n_fractional_rows": census.n_fractional,
+        "n_tokens": census.n_tokens,
+        "smallest_counts": census.smallest,
+        "document_frequencies": census.n_containing,
+        "word_counts": census.singles,
     }
 
 
-def from_summary(summary: Summary) -> tuple[LowRankMoments, Statistics]:
+def from_summary(summary: Summary) -> tuple[LowRankMoments, Census]:
     check_version(summary, _VERSION)
     moments = (summary[name] for name in ("moment_tokens", "first", "factor", "second", "third"))
-    return LowRankMoments(*moments), Statistics(
+    return LowRankMoments(*moments), Census(
         n_rows=summary["n_rows"],
         n_filled=summary["n_filled_rows"],
         n_pseudo=0.0,  # only a batch fit sets pseudo-documents apart
         n_fractional=summary["n_fractional_rows"],
         n_tokens=summary["n_tokens"],
-        log_length=summary["log_lengths"],
         smallest=summary["smallest_counts"],
         n_containing=summary["document_frequencies"],
         singles=summary["word_counts"],
-        doubles=summary["word_repeats"],
     )

@@ -1,0 +1,111 @@
+"""Groups of rows, known by their count, mean and spread alone, and their merging."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array
+from ..._core.rows import Block
+from ..._core.stream import Summary, check_version
+from .points import Points
+
+# The fields' names are stored in files. To change them, raise this and read the older ones too.
+_VERSION = 1
+
+
+class Cells(NamedTuple):
+    means: Array  # (C, D)
+    counts: Array  # (C,)
+    squares: Array  # (C,) the sum of squared distances from the mean
+
+    def to_summary(self) -> Summary:
+        return {"version": _VERSION} | self._asdict()
+
+    @classmethod
+    def from_summary(cls, summary: Summary) -> Cells:
+        check_version(summary, _VERSION)
+        return cls(summary["means"], summary["counts"], summary["squares"])
+
+    def take(self, which: Array) -> Cells:
+        return Cells(*(field[which] for field in self))
+
+    def joined(self, other: Cells | None) -> Cells:
+        return self if other is None else Cells(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def moved(self, shift: Array) -> Cells:
+        return self._replace(means=self.means + shift)
+
+    def points(self) -> Points:
+        points = Points(np.zeros(self.means.shape[1]), 0.0, Block(self.means, self.counts))
+        points.spreads = self.squares / self.counts
+        points.norms = points.norms + points.spreads
+        return points
+
+
+class Merging:
+    """Merges the cheapest pair of cells, again and again.
+
+    ``cost(merging, i, counts, squares)`` prices the union of cell ``i`` with each cell, given the
+    unions' counts and squares. At ``i`` itself, it prices dropping that cell.
+    """
+
+    def __init__(self, cells: Cells, cost: Callable[[Merging, int, Array, Array], Array]) -> None:
+        self.cells, self._cost = Cells(*(field.astype(float) for field in cells)), cost
+        self.owners = np.arange(len(cells.counts))  # where each cell has gone; -1 if dropped
+        self._costs = np.array([self._row(i) for i in range(len(self.owners))])
+
+    @property
+    def alive(self) -> Array:
+        return self.owners == np.arange(len(self.owners))
+
+    def _unions(self, i: int) -> tuple[Array, Array]:
+        means, counts, squares = self.cells
+        between = (
+            np.sum((means - means[i]) ** 2, axis=1) * counts * counts[i] / (counts + counts[i])
+        )
+        return counts + counts[i], squares + squares[i] + between
+
+    def _row(self, i: int) -> Array:
+        return np.where(self.alive, self._cost(self, i, *self._unions(i)), np.inf)
+
+    def down_to(self, n_cells: int) -> Cells:
+        (means, counts, squares), costs = self.cells, self._costs
+        while self.alive.sum() > n_cells:
+            # Gridded data give exact ties, which rounding must not decide.
+            least = costs.min()
+            i, j = sorted(divmod(int(np.argmax(costs <= least + 1e-9 * abs(least))), len(costs)))
+            self.owners[self.owners == j] = i if i < j else -1
+            costs[j] = costs[:, j] = np.inf
+            if i < j:
+                squares[i] = self._unions(i)[1][j]
+                means[i] = np.average(means[[i, j]], axis=0, weights=counts[[i, j]])
+                counts[i] += counts[j]
+                costs[i] = costs[:, i] = self._row(i)
+        return self.cells.take(self.alive)
+
+
+def added_squares(merging: Merging, i: int, counts: Array, squares: Array) -> Array:
+    """Ward's cost."""
+    costs = squares - merging.cells.squares - merging.cells.squares[i]
+    costs[i] = np.inf
+    return costs
+
+
+def lost_likelihood(prior: Array, merging: Merging, i: int, counts: Array, squares: Array) -> Array:
+    """The nats that are lost when two spheres become one.
+
+    Each cell has one more row, at the squared distance ``prior``. A union takes the lower of the
+    two, and the cells with the lower ones must come first.
+    """
+    cells, prior = merging.cells, np.broadcast_to(prior, counts.shape)
+
+    def nats(counts: Array, squares: Array, prior: Array) -> Array:
+        return cells.means.shape[1] / 2 * counts * np.log((squares + prior) / (counts + 1))
+
+    apart = nats(cells.counts, cells.squares, prior)
+    costs = nats(counts, squares, np.minimum(prior, prior[i])) - apart - apart[i]
+    costs[i] = np.inf
+    return costs

@@ -1,0 +1,61 @@
+"""Tells far rows that are a cluster, or the edge of one, from those that are outliers.
+
+Near and far rows are split into cells, which are then merged, or dropped if they are far, until
+one is left for each component. So far rows get a component if they need it more than others do.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..._core.arrays import Array, ramp
+from .cells import Cells, Merging, lost_likelihood
+
+# Tuned on planted data. Splitting one sphere seems to gain nats; this share of the entropy of the
+# split takes them back. A dropped row costs so many nats for each feature, once this many agree.
+_ENTROPY_SHARE = 0.8
+_DROPPED_ROW = (3.0, 4.0)
+
+
+class Verdict(NamedTuple):
+    centres: Array  # of the far cells
+    restored: Array  # the share of each that counts after all
+    clusters: Cells | None  # all the cells that are left, if far rows own one
+
+
+def _cost(
+    n_near: int,
+    priors: Array,
+    total: float,
+    merging: Merging,
+    i: int,
+    counts: Array,
+    squares: Array,
+) -> Array:
+    own, n_features = merging.cells.counts, merging.cells.means.shape[1]
+    entropy = xlogy(counts, counts) - xlogy(own, own) - xlogy(own[i], own[i])
+    costs = lost_likelihood(priors, merging, i, counts, squares) - _ENTROPY_SHARE * entropy
+    if i >= n_near:
+        costs[n_near:] -= (n_features + 2) / 2 * np.log1p(counts[n_near:])  # BIC's price of a cell
+        # A lone row costs nothing. A share of the rows, however small, is safe in large data.
+        agreeing = max(own[i] - 1, 0) ** 2 / (own[i] + _DROPPED_ROW[1])
+        costs[i] = _DROPPED_ROW[0] * n_features * agreeing * (1 + own[i] / np.sqrt(total))
+    return costs
+
+
+def judge(near: Cells, far: Cells, n_components: int) -> Verdict:
+    n_near, weights = len(near.counts), far.counts / far.counts.sum()
+    usual = max(near.squares.sum() / near.counts.sum(), 1e-12 * np.mean(far.means**2))
+    scatter = far.squares.sum() / far.counts.sum()
+    scatter += weights @ np.sum((far.means - weights @ far.means) ** 2, axis=1)
+    priors = np.r_[np.full(n_near, usual), np.full(len(weights), max(scatter, usual))]
+    merging = Merging(near.joined(far), partial(_cost, n_near, priors, near.counts.sum()))
+    cells, owners = merging.down_to(n_components), merging.owners[n_near:]
+    restored = (owners >= 0) * np.where(
+        owners < n_near, 1, ramp(merging.cells.counts[owners], 2, 3)
+    )
+    return Verdict(far.means, restored, cells if restored[owners >= n_near].any() else None)

@@ -1,0 +1,76 @@
+"""One pass of sums over the ordinary documents, from which all limits follow."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array, ramp, ratio, row_sums, with_values
+from ..._core.rows import Block
+from ..._core.spaces import PSEUDO_LENGTH
+
+# Tuned on the benchmark corpora: past this length, a row has no more say in what is usual.
+_LONG = 1000
+# Fixed: a row is wholly fractional once rounding would move this share of its tokens.
+_FRACTIONAL = 0.1
+# Fixed: the unseen words that are expected for each word that was seen in just one row.
+_UNSEEN_PER_SINGLETON = 4
+
+
+class Census(NamedTuple):
+    n_rows: float  # of all rows: empty ones, and pseudo-documents too
+    n_filled: float
+    n_pseudo: float
+    n_fractional: float
+    smallest: float  # each row's smallest count
+    n_tokens: float
+    n_containing: Array  # (D,)
+    singles: Array  # (D,) each row's word frequencies, times its length up to `_LONG`
+
+    @property
+    def scale(self) -> float:
+        """Turns fractional values into something like counts."""
+        if not self.n_fractional:
+            return 1.0
+        return max(1.0, self.n_filled / self.smallest) ** (self.n_fractional / self.n_filled)
+
+    @property
+    def spread(self) -> Array:
+        """(D,) each column's share in smoothing: 1 for a word in use.
+
+        Unused columns share what the singletons promise of new words (Good and Turing), so a
+        million empty hash buckets take no more than a few would.
+        """
+        n_containing = self.scale * self.n_containing
+        used = np.minimum(n_containing, 1)
+        unseen = 1 + _UNSEEN_PER_SINGLETON * (used @ ramp(n_containing, 2, 1))
+        return used + (1 - used) * unseen / max(np.sum(1 - used), unseen)
+
+
+def ordinary_weights(block: Block) -> tuple[Array, Array]:
+    """The rows' lengths, and their weights with those of pseudo-documents set to zero."""
+    length = row_sums(block.values)
+    return length, block.weights * (length < PSEUDO_LENGTH / 2)
+
+
+def without_pseudo_documents(block: Block) -> Block:
+    return Block(block.values, ordinary_weights(block)[1])
+
+
+def take_census(block: Block) -> Census:
+    counts, values = block.values, block.values.data
+    length, weights = ordinary_weights(block)
+    filled = length > 0
+    weights = weights * filled
+    moved = ratio(row_sums(with_values(counts, np.abs(values - np.rint(values)))), length)
+    return Census(
+        float(block.weights.sum()),
+        float(weights.sum()),
+        float(np.count_nonzero(block.weights * filled) - np.count_nonzero(weights)),
+        float(weights @ ramp(moved, 0, _FRACTIONAL)),
+        float(weights[filled] @ np.minimum.reduceat(values, counts.indptr[:-1][filled])),
+        float(weights @ length),
+        with_values(counts, np.minimum(values, 1)).T @ weights,
+        counts.T @ (weights / np.maximum(length / _LONG, 1)),
+    )
