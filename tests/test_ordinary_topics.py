@@ -20,14 +20,18 @@ from .helpers import matched_accuracy, quiet, warns_once
 
 @pytest.mark.parametrize(
     ("n_topics", "method", "cause"),
-    [(40, "moments", "support fewer"), (61, "likelihood", "exceeds n_features=60")],
+    [
+        (8, "moments", "only 3 stand out"),
+        (40, "likelihood", "support fewer"),
+        (61, "likelihood", "exceeds n_features=60"),
+    ],
 )
 def test_too_many_topics(counts, n_topics, method, cause):
     with warns_once(IdentifiabilityWarning, cause):
         model = LDA(n_topics).fit(counts.astype(np.float32))
     assert model.components_.shape == (n_topics, 60)
     assert_allclose(model.components_.sum(axis=1), 1)
-    assert n_topics == 40 or model.fit_method_ == method
+    assert model.fit_method_ == method
 
 
 def test_empty_and_short_rows(counts, topics):
@@ -113,7 +117,8 @@ def test_duplicates_are_named(bbc):
 @pytest.mark.parametrize("n_topics", [20, 50])
 def test_no_junk_or_dead_topics(data, n_topics, refine_iter):
     corpus = load_corpus(data, "20newsgroups")
-    model = LDA(n_topics, refine_iter=refine_iter).fit(corpus.counts)
+    with warns_once(DataWarning, "were damped"):
+        model = LDA(n_topics, refine_iter=refine_iter).fit(corpus.counts)
     assert model.weights_.min() * n_topics > 0.05
     n_containing = (corpus.counts > 0).sum(axis=0)
     top = np.argsort(-model.components_, axis=1)[:, :10]

@@ -23,6 +23,8 @@ _EIGENVALUE_FLOOR = 1e-12
 _ROTATION_TOLERANCE = 1e-11
 # Fixed: budgets that bound the time on a degenerate tensor.
 _MAX_NEWTON_STEPS = 100
+# Fixed: the starts that `search` tries, at least and at most.
+_STARTS = (3, 12)
 _MAX_CG_STEPS = 200
 
 
@@ -270,22 +272,29 @@ def _decompose_vjp(vectors: Array, tensor: Array, _: Array) -> Callable[[Array],
 defvjp(decompose, _decompose_vjp)
 
 
-def search(tensor: Array, n_starts: int = 3) -> Array:
-    """A start for `decompose`: the best of several, with no dependence on a user's seed."""
+def search(tensor: Array) -> Array:
+    """A start for `decompose`: the best of several, with no dependence on a user's seed.
+
+    If the first few disagree, there are several maxima. All starts are then tried, or a tiny change
+    of the data could change which maximum is found.
+    """
     rank = len(tensor)
     flat = tensor.reshape(rank, -1)
     # Contracting in the tensor's own axes makes the starts independent of the basis.
     axes = np.linalg.eigh(flat @ flat.T)[1]
     axes = axes * np.where(np.einsum("ijj->i", tensor) @ axes < 0, -1, 1)
-    mixes = np.random.RandomState(0).standard_normal((n_starts, rank))
-    best = None
-    for contraction in _slices(tensor, axes @ mixes.T):
-        vectors = np.linalg.eigh(contraction)[1]
+    mixes = np.random.RandomState(0).standard_normal((_STARTS[1], rank))
+    values, best = [], None
+    for mix in mixes:
+        vectors = np.linalg.eigh(_slices(tensor, axes @ mix[:, None])[0])[1]
         vectors = vectors * np.where(np.diag(_Expansion(tensor, vectors).images) < 0, -1, 1)
         for _ in range(4):
             vectors = polar(_times(_slices(tensor, vectors), vectors) + 1e-3 * vectors)
-        expansion = _ascend(tensor, vectors, 1e-2)
+        expansion = _ascend(tensor, vectors, 1e-4)
+        values.append(expansion.value)
         if best is None or expansion.value > best.value + 1e-9 * abs(best.value):
             best = expansion
+        if len(values) == _STARTS[0] and np.ptp(values) <= 1e-6 * abs(best.value):
+            break
     assert best is not None
     return best.vectors

@@ -36,14 +36,18 @@ class Census(NamedTuple):
         return max(1.0, self.n_filled / self.smallest) ** (self.n_fractional / self.n_filled)
 
     @property
+    def used(self) -> Array:
+        """(D,) 1 for a word that some row holds."""
+        return np.minimum(self.scale * self.n_containing, 1)
+
+    @property
     def spread(self) -> Array:
         """(D,) each column's share in smoothing: 1 for a word in use.
 
         Unused columns share what the singletons promise of new words (Good and Turing), so a
         million empty hash buckets take no more than a few would.
         """
-        n_containing = self.scale * self.n_containing
-        used = np.minimum(n_containing, 1)
+        n_containing, used = self.scale * self.n_containing, self.used
         unseen = 1 + _UNSEEN_PER_SINGLETON * (used @ ramp(n_containing, 2, 1))
         return used + (1 - used) * unseen / max(np.sum(1 - used), unseen)
 

@@ -30,7 +30,7 @@ class Corpus(Data):
     tokens: Array  # (3,) behind each order of moment
     first: Array  # (D,) each word's tokens
     spread: Array  # (D,) each word's part in smoothing
-    damping: Array  # (D,) what each word is multiplied by, in the basis and in EM
+    damping: Array  # (D,) what each word is multiplied by when the basis is found
     smoothing: float = SMOOTHING  # the counts that the decomposition adds to each word
     subspace: Subspace | None = None
     # What EM reads of a stream, whose ``rows`` are a sample.
@@ -44,7 +44,12 @@ class Corpus(Data):
 
     def evidence(self, blocks: Rows | None = None) -> Evidence:
         counted = self.at_hand or (blocks or self.blocks).map(_counted)
-        return Evidence(counted, self.spread, self.damping, self.carried)
+        return Evidence(counted, self.spread, self.em_damping, self.carried)
+
+    @property
+    def em_damping(self) -> Array:
+        """Strongly damped words are damped a little in EM too, or they would head some topic."""
+        return self.damping ** ((1 - self.damping) / 2)
 
     @cached_property
     def mean(self) -> Array:

@@ -145,7 +145,9 @@ def find_subspace(
 
     def start(width: int) -> Array:
         # One token can change a rare word's key a lot, so such words have little say.
-        return keyed_noise(keys[used] + 1e-300, width) * (np.sqrt(mean[used, None]) * scales)
+        return (
+            keyed_noise(keys[used] + 1e-300, width) * ((mean / (mean + 2 * ridge)) ** 2)[used, None]
+        )
 
     eigenvalues, vectors = leading_spectrum(multiply, len(scales), rank, start, track, whole)
     basis = widened(vectors)

@@ -27,8 +27,8 @@ _BURST_BASE = 2
 _BURST_SHARE = 0.01
 _BURST_MULTIPLE = 4
 # Tuned on the same. A row may add to the second moment as much as this many average rows, plus
-# this multiple of the root of their number.
-_LEVERAGE = (10, 0.25)
+# this multiple of the root of their number. Beyond that, its weight falls by this power.
+_LEVERAGE = (10, 0.25, 1.25)
 # Fixed: the bounds on leverage that one pass tries.
 _GRID = 2.0 ** np.arange(-20, 80, 0.25)
 # Fixed: worth a warning are so many copies of a row, and such shares of fractional rows and of
@@ -93,7 +93,7 @@ class Screened:
     @cached_property
     def kept(self) -> Array:
         """The share of its weight that each row keeps."""
-        return 1 / np.maximum(self.ordinary * self.leverage / self._limits.leverage, 1)
+        return np.maximum(self.ordinary * self.leverage / self._limits.leverage, 1) ** -_LEVERAGE[2]
 
     def _capped(self) -> Sparse:
         """In a document on a rare topic, all words exceed their frequency. A burst does alone."""
@@ -220,7 +220,7 @@ class Screening(NamedTuple):
 def screen(rows: Rows, census: Census, n_topics: int, robust: bool) -> Screening:
     """Set the limits in one pass. A stream's ``census`` covers earlier rows too."""
     frequencies = ratio(census.singles, census.singles.sum())
-    limits = Limits(census.scale, frequencies, 1 / census.spread.sum())
+    limits = Limits(census.scale, frequencies, 1 / max(census.used.sum(), 1))
     found = rows.sum(partial(_diagnose, limits))
     if robust:
         limits = limits._replace(

@@ -103,12 +103,8 @@ class TopicSolver(Solver[Corpus]):
             totals = documents.sum(methodcaller("totals"))
         if pseudo is not None:
             documents, totals = JoinedRows(documents, pseudo), add(totals, pseudo.totals())
-        size, keys, ridge = (
-            self.model.n_components,
-            data.screening.column_keys,
-            1 / data.spread.sum(),
-        )
-        return find_subspace(documents, totals, size, keys, ridge, data.damping, track)
+        size, (_, limits, keys, _) = self.model.n_components, data.screening
+        return find_subspace(documents, totals, size, keys, limits.ridge, data.damping, track)
 
     def _choose_alpha0(
         self, data: Corpus, candidate: Callable[[float], Parameters], subspace: Subspace | None

@@ -95,7 +95,7 @@ def carry(data: Corpus, state: State, alpha0: float, held: Block | None) -> Carr
         shares = assign_tokens(parameters, values) + parameters["doc_topic_prior"]
         read = counts - state.carried
         theirs = ratio(counts, state.tokens) * (values.T @ (weights[:, None] * normalize(shares)))
-        theirs *= ratio(data.damping * (weights @ values), theirs.sum(axis=1))[:, None]
+        theirs *= ratio(data.em_damping * (weights @ values), theirs.sum(axis=1))[:, None]
         left = np.maximum(read - theirs, 0)
         total = np.maximum(read.sum(axis=1) - theirs.sum(axis=1), 0)
         counts = state.carried + left * ratio(total, left.sum(axis=1))[:, None]
