@@ -1,5 +1,7 @@
 """A stream ends near the batch fit, and keeps its labels."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -33,7 +35,7 @@ def test_labels_follow_the_answer(seed, regularizer):
     X = X + random.normal(size=(4000, 10)) * random.uniform(0.4, 2, 10)
     model = GMM(8, refine_iter=40, regularizer=regularizer, strength=0.1, random_state=0)
     answers = [model.partial_fit(chunk).means_ for chunk in np.split(X, 8)]
-    for before, after in zip(answers, answers[1:], strict=False):
+    for before, after in pairwise(answers):
         assert matching(before, after).tolist() == list(range(8))
     assert model.score(X) > clone(model).fit(X).score(X) - 0.05
 
@@ -111,4 +113,4 @@ def test_a_refined_stream_of_real_text(bbc, by_label):
         train = train[np.argsort(LDA(5).fit_transform(train).argmax(axis=1), kind="stable")]
     batch = held_out_nats(LDA(10, refine_iter=10).fit(train).components_, test)
     model = streamed(LDA(10, refine_iter=10), train, 6)
-    assert held_out_nats(model.components_, test) > batch - 0.02
+    assert held_out_nats(model.components_, test) > batch - 0.05

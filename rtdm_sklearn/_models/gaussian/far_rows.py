@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from ..._core.arrays import Array, ramp
+from ..._core.arrays import Array, ramp, ratio
 from .cells import Cells, Merging, lost_likelihood
 
 # Tuned on planted data. Splitting one sphere seems to gain nats; this share of the entropy of the
@@ -39,17 +39,25 @@ def _cost(
     own, n_features = merging.cells.counts, merging.cells.means.shape[1]
     entropy = xlogy(counts, counts) - xlogy(own, own) - xlogy(own[i], own[i])
     costs = lost_likelihood(priors, merging, i, counts, squares) - _ENTROPY_SHARE * entropy
-    if i >= n_near:
+    near = np.arange(len(own)) < n_near
+    # A stray near row must not become a home for far ones, which could then not be dropped.
+    hosts, guests = (own[i], own) if near[i] else (own, own[i])
+    costs[(near != near[i]) & (hosts < np.minimum(2 * guests, 3))] = np.inf
+    if not near[i]:
         costs[n_near:] -= (n_features + 2) / 2 * np.log1p(counts[n_near:])  # BIC's price of a cell
-        # A lone row costs nothing. A share of the rows, however small, is safe in large data.
+        # A lone row costs nothing. In large data, any compact share of the rows is safe.
         agreeing = max(own[i] - 1, 0) ** 2 / (own[i] + _DROPPED_ROW[1])
-        costs[i] = _DROPPED_ROW[0] * n_features * agreeing * (1 + own[i] / np.sqrt(total))
+        offset = own[i] * np.sum(merging.cells.means[i] ** 2)
+        compact = ratio(offset, offset + merging.cells.squares[i]) * own[i]
+        costs[i] = _DROPPED_ROW[0] * n_features * agreeing * (1 + compact / np.sqrt(total))
     return costs
 
 
 def judge(near: Cells, far: Cells, n_components: int) -> Verdict:
     n_near, weights = len(near.counts), far.counts / far.counts.sum()
-    usual = max(near.squares.sum() / near.counts.sum(), 1e-12 * np.mean(far.means**2))
+    usual = (
+        near.squares.sum() + 1e-12 * near.counts @ np.sum(near.means**2, axis=1)
+    ) / near.counts.sum() + 1e-300
     scatter = far.squares.sum() / far.counts.sum()
     scatter += weights @ np.sum((far.means - weights @ far.means) ** 2, axis=1)
     priors = np.r_[np.full(n_near, usual), np.full(len(weights), max(scatter, usual))]
