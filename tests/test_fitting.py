@@ -146,7 +146,7 @@ def test_a_hundred_times_the_rows_cut_the_error_six_times(setting):
 
 @pytest.mark.parametrize("concentration", [0.1, 0.5])
 @pytest.mark.parametrize("n_rows", [200, 2000, 20_000])
-def test_refinement_adds_no_error(concentration, n_rows):
+def test_refinement_gains_where_it_can_and_adds_no_error(concentration, n_rows):
     errors = []
     for seed in range(3):
         truth = draw_topics(seed, 4, 100, concentration)
@@ -155,7 +155,8 @@ def test_refinement_adds_no_error(concentration, n_rows):
             [l1_error(truth, A) for A in (model.unregularized_components_, model.components_)]
         )
     plain, refined = np.mean(errors, axis=0)
-    assert refined < 1.02 * plain
+    # Few rows of distinct topics leave much to gain. Elsewhere the moments are nearly as good.
+    assert refined < (0.85 if (concentration, n_rows) == (0.1, 200) else 1.02) * plain
 
 
 def test_refinement_keeps_the_penalty(case):

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.planted import draw_counts
+from benchmarks.planted import draw_counts, matching
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel, inspection, plot
@@ -116,10 +116,12 @@ def test_pyldavis_keeps_our_order_and_words_stay_text(counts, topics, words):
     model = LDA(3, regularizer=SeedWords([[words[lightest]]]), feature_names=words).fit(counts)
     prepared = inspection.to_pyldavis(model.set_output(transform="pandas"), counts)
     assert prepared.topic_order == [1, 2, 3]
-    assert_allclose(prepared.topic_coordinates["Freq"], 100 * model.transform(counts).mean())
+    # The planted topics, fitted to the corpus's word counts, give the shares independently.
+    planted = topics[matching(model.components_, topics)]
+    shares = np.linalg.lstsq(planted.T, counts.sum(axis=0) / counts.sum(), rcond=None)[0]
+    assert_allclose(prepared.topic_coordinates["Freq"], 100 * shares, atol=1)
     totals = prepared.topic_info.query("Category == 'Default'")["Total"]
-    expected = 50 * model.transform(counts).sum().to_numpy() @ model.components_
-    assert totals.max() == pytest.approx(expected.max(), abs=1)
+    assert totals.max() == pytest.approx(counts.sum(axis=0).max(), rel=0.03)
     assert words[lightest] in json.loads(prepared.to_json())["tinfo"]["Term"]
     assert "</script><b>" not in pyldavis.prepared_data_to_html(prepared)
 

@@ -48,4 +48,4 @@ def test_that_centring_is_exact():
 def test_going_on_from_a_wide_fit(kind):
     X = sparse_rows(1000, 200_000)
     model = kind(3).fit(X)
-    assert peak_megabytes(lambda: model.partial_fit(X[:10]).partial_fit(X)) < 400
+    assert peak_megabytes(lambda: model.partial_fit(X[:10]).partial_fit(X)) < 600

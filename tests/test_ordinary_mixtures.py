@@ -1,5 +1,7 @@
 """Measurements as people really have them."""
 
+import json
+import re
 import warnings
 
 import numpy as np
@@ -86,7 +88,9 @@ def test_no_mean_outside_the_data_without_a_warning(seed):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = GMM(4).fit(X)
-    assert caught or np.linalg.norm(X[:, None] - model.means_, axis=2).min(axis=0).max() < 4
+    outside = np.linalg.norm(X[:, None] - model.means_, axis=2).min(axis=0) >= 4
+    named = re.findall(r"components (\[.*?\]) are dead", " ".join(str(w.message) for w in caught))
+    assert set(np.flatnonzero(outside)) <= set(json.loads(named[0]) if named else ())
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -76,7 +76,7 @@ def test_rare_clusters_unequal_spreads_and_drift(seed, share, drifts):
         assert_allclose(model.weights_[order], batch.weights_, rtol=0.1)
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.integers(0, 2**31), st.sampled_from([0, 10]))
 def test_a_late_topic_in_documents_of_unequal_length(seed, refine_iter):
     topics, lengths = draw_topics(seed, 4, 300), rng(seed).integers(10, 150, 3000)

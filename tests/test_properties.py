@@ -36,9 +36,7 @@ def test_order_of_rows_and_columns(kind, seed, width, refine_iter):
     model = kind(3, refine_iter=refine_iter)
     expected = model.fit(X).components_
     assert relative_gap(expected, model.fit(X[rows]).components_) < 1e-7
-    # The score's token order follows the columns, and with it how far refinement goes.
-    tolerance = 1e-2 if kind is LDA and refine_iter else 1e-4
-    assert relative_gap(expected[:, columns], model.fit(X[:, columns]).components_) < tolerance
+    assert relative_gap(expected[:, columns], model.fit(X[:, columns]).components_) < 1e-4
 
 
 @both

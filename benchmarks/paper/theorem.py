@@ -44,9 +44,11 @@ def run(report: Report) -> None:
             distances = np.array(report.each(trial, [(kind, seed, lam) for seed in SEEDS]))
             band(ax, _SIZES, distances, f"lam={lam:g}")
             slopes.append(slope(_SIZES, distances))
-        for lam, own in zip((LAM, 100), slopes, strict=False):
-            text = f"{kind}, lam={lam:g}: slope -0.8 or steeper"
-            rows.append(claim(text, spread(own, 2), spread(slopes[2], 2), np.median(own) <= -0.8))
+        for lam, expected, own in zip((LAM, 100), (-1, -2), slopes, strict=False):
+            # The control's slope lies between the two, and must not pass for either.
+            near = [abs(np.median(found) - expected) < 0.25 for found in (own, slopes[2])]
+            text = f"{kind}, lam={lam:g}: slope within 0.25 of {expected}, unlike the control"
+            rows.append(claim(text, spread(own, 2), spread(slopes[2], 2), near == [True, False]))
         ax.set(
             xscale="log",
             yscale="log",

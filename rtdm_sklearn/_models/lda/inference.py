@@ -87,24 +87,36 @@ def topic_tokens(parameters: Mapping[str, Array], block: Block) -> Array:
     return block.weights @ assign_tokens(parameters, block.values)
 
 
-def _token_sequence(counts: Sparse) -> tuple[Array, Array, Array]:
-    """Rows as sequences of tokens, in an order that depends on nothing but the row itself."""
-    pieces = np.minimum(np.ceil(counts.data), _MAX_PIECES).astype(np.int64)
-    ends = np.concatenate([[0], np.cumsum(pieces)])
-    words = np.repeat(counts.indices.astype(np.int32), pieces)
-    copy = np.arange(ends[-1]) - np.repeat(ends[:-1], pieces)
-    # A multiply-xorshift hash of (column, copy number), under the row number.
+def _hashed(words: Array, copy: Array) -> Array:
+    """A multiply-xorshift hash of (column, copy number), in 44 bits."""
     keys = (words.astype(np.int64) * _MAX_PIECES + copy + 1).astype(np.uint64)
     keys *= np.uint64(0x9E3779B97F4A7C15)
     keys ^= keys >> np.uint64(29)
     keys *= np.uint64(0xBF58476D1CE4E5B9)
-    keys >>= np.uint64(20)
+    return keys >> np.uint64(20)
+
+
+def _token_sequence(counts: Sparse, phases: Array | None) -> tuple[Array, Array, Array]:
+    """Rows as sequences of tokens, in an order that depends on nothing but the row itself.
+
+    With ``phases`` (2, D), that order follows them, and not the columns' numbers.
+    """
+    pieces = np.minimum(np.ceil(counts.data), _MAX_PIECES).astype(np.int64)
+    ends = np.concatenate([[0], np.cumsum(pieces)])
+    words = np.repeat(counts.indices.astype(np.int32), pieces)
+    copy = np.arange(ends[-1]) - np.repeat(ends[:-1], pieces)
+    if phases is None:
+        keys = _hashed(words, copy)
+    else:
+        keys = ((phases[0, words] + copy * phases[1, words]) % 1 * 2.0**44).astype(np.uint64)
     rows = per_entry(counts, np.arange(counts.shape[0], dtype=np.uint64) << np.uint64(44))
     order = np.argsort(keys | np.repeat(rows, pieces))
     return ends[counts.indptr], words[order], np.repeat(counts.data / pieces, pieces)[order]
 
 
-def _score_each(candidates: Sequence[Mapping[str, Array]], counts: Sparse) -> Array:
+def _score_each(
+    candidates: Sequence[Mapping[str, Array]], counts: Sparse, phases: Array | None = None
+) -> Array:
     chosen = kernels()
     models = [
         (np.array(each["components"].T, order="C"), each["doc_topic_prior"].copy())
@@ -117,7 +129,7 @@ def _score_each(candidates: Sequence[Mapping[str, Array]], counts: Sparse) -> Ar
     def work(part: slice) -> None:
         own = row_view(counts, part)
         for piece in sparse_chunks(own.indptr, size):
-            sequence = _token_sequence(row_view(own, piece))
+            sequence = _token_sequence(row_view(own, piece), phases)
             for model, row in zip(models, scores, strict=True):
                 chosen.predict_tokens(*sequence, *model, row[part][piece])
 
@@ -131,10 +143,10 @@ def log_likelihoods(parameters: Mapping[str, Array], counts: Sparse) -> Array:
 
 
 def scores_and_tokens(
-    candidates: Sequence[Mapping[str, Array]], block: Block
+    candidates: Sequence[Mapping[str, Array]], block: Block, phases: Array | None = None
 ) -> tuple[Array, float]:
     """The block's weighted log-likelihood under each candidate, and its weighted tokens."""
     counts, weights = block
     if not weights.all():  # pseudo-documents that are switched off are very long
         counts, weights = counts[weights > 0], weights[weights > 0]
-    return _score_each(candidates, counts) @ weights, weights @ row_sums(counts)
+    return _score_each(candidates, counts, phases) @ weights, weights @ row_sums(counts)

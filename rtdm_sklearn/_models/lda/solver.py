@@ -60,9 +60,11 @@ _CLEAR_GAIN = 0.025
 _BUDGET = 0.25
 
 
-def _scores(blocks: Rows, candidates: list[Parameters]) -> Array:
+def _scores(data: Corpus, candidates: list[Parameters], blocks: Rows | None = None) -> Array:
     """The log-likelihood per token under each candidate, in one pass."""
-    return ratio(*blocks.sum(partial(scores_and_tokens, candidates)))
+    phases = 8 * keyed_noise(data.screening.column_keys + 1e-300, 2).T  # whatever the column order
+    score = partial(scores_and_tokens, candidates, phases=phases)
+    return ratio(*(blocks or data.blocks).sum(score))
 
 
 def _token_shares(data: Corpus, parameters: Parameters) -> Array:
@@ -115,7 +117,7 @@ class TopicSolver(Solver[Corpus]):
         # With two topics, the misfit has too few terms to single a value out.
         exact = partial(misfit, subspace) if subspace and self.model.n_components > 2 else None
         return choose_alpha0(
-            lambda alpha0: _scores(blocks, [candidate(alpha0)])[0], exact, data.n_samples
+            lambda alpha0: _scores(data, [candidate(alpha0)], blocks)[0], exact, data.n_samples
         )
 
     def _decompose(self, subspace: Subspace, smoothing: Array, alpha0: float) -> Parameters:
@@ -203,10 +205,10 @@ class TopicSolver(Solver[Corpus]):
         return Scale(data.n_samples, data.tokens_per_row, data.mean)
 
     def log_likelihood(self, data: Corpus, parameters: Parameters) -> float:
-        return float(_scores(data.blocks, [parameters])[0] * data.tokens[0])
+        return float(_scores(data, [parameters])[0] * data.tokens[0])
 
     def likelihood_loss(self, data: Corpus, plain: Parameters, parameters: Parameters) -> float:
-        before, after = _scores(data.blocks, [plain, parameters])
+        before, after = _scores(data, [plain, parameters])
         one_topic = data.first @ np.log(data.mean) / data.first.sum()
         # The plain fit owes this much of its likelihood to overfitting.
         overfit = len(plain.weights) * np.count_nonzero(data.first) / data.tokens[0] / 2
@@ -250,12 +252,12 @@ class TopicSolver(Solver[Corpus]):
         right and the rows are many, the moments are the better estimate.
         """
         start, refined = smoothed(start, last.state), last.parameters
-        first, final = _scores(data.blocks, [start, refined])
+        first, final = _scores(data, [start, refined])
         clear = ramp(final - first, 0.8 * _CLEAR_GAIN, _CLEAR_GAIN)
         if clear == 1:
             return refined
         given = last.state.prior.given.sum(axis=0)
-        (middle,) = _scores(data.blocks, [start.toward(refined, 0.5)])
+        (middle,) = _scores(data, [start.toward(refined, 0.5)])
         bend = 2 * (2 * middle - first - final)
         slope = final - first + bend + credit / data.tokens[0]
         share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)

@@ -8,7 +8,16 @@ from operator import methodcaller
 
 import numpy as np
 
-from ..._core.arrays import normalize, ratio, row_sums
+from ..._core.arrays import (
+    Array,
+    per_entry,
+    row_dots,
+    row_sums,
+    row_view,
+    sparse_chunks,
+    with_values,
+)
+from ..._core.parameters import Parameters
 from ..._core.rows import Block, JoinedRows, LocalRows, Rows, add
 from ..._core.solver import Notes
 from ..._core.stream import Folded, Stream, Update, summary_rank
@@ -23,6 +32,9 @@ from .summary import from_summary, to_summary
 
 # Fixed: the share of its weight at which a stand-in row is scored, and in effect never counted.
 _UNCOUNTED = 1e-12
+# Fixed: the rounds behind the shares of a row that leaves, and the numbers in one product.
+_SHARE_ROUNDS = 15
+_ENTRIES = 1 << 22
 
 
 def fold(stream: Stream, rows: Rows, n_topics: int, robust: bool) -> Folded:
@@ -85,18 +97,26 @@ def prepare(update: Update, after: Stream, n_topics: int, robust: bool) -> Corpu
     return replace(data, documents=documents, tokens=tokens, first=first, notes=notes)
 
 
+def _word_tokens(parameters: Parameters, block: Counted) -> Array:
+    """(D, K) the block's tokens in each topic."""
+    counts, weights, _ = block
+    shares = assign_tokens(parameters, counts, _SHARE_ROUNDS) + parameters["doc_topic_prior"]
+    by_word, total = np.ascontiguousarray(parameters.components.T), 0.0
+    for part in sparse_chunks(counts.indptr, _ENTRIES // shares.shape[1]):
+        piece = row_view(counts, part)
+        likelihood = row_dots(per_entry(piece, shares[part]), by_word[piece.indices])[:, 0]
+        total += with_values(piece, piece.data / likelihood).T @ (
+            weights[part, None] * shares[part]
+        )
+    return total * by_word
+
+
 def carry(data: Corpus, state: State, alpha0: float, held: Block | None) -> Carried:
-    """The last round's counts, without those of the rows that will be read again."""
-    counts = state.counts
-    if held is not None:
-        values, weights = Screened(data.screening.limits, held).block()
-        # Each word's tokens go where these rows' shares and the counts of the word put them.
-        parameters = posterior(counts, state.prior, alpha0)[0]
-        shares = assign_tokens(parameters, values) + parameters["doc_topic_prior"]
-        read = counts - state.carried
-        theirs = ratio(counts, state.tokens) * (values.T @ (weights[:, None] * normalize(shares)))
-        theirs *= ratio(data.em_damping * (weights @ values), theirs.sum(axis=1))[:, None]
-        left = np.maximum(read - theirs, 0)
-        total = np.maximum(read.sum(axis=1) - theirs.sum(axis=1), 0)
-        counts = state.carried + left * ratio(total, left.sum(axis=1))[:, None]
+    """The carried counts, with those of the rows that were at hand and are not ``held``."""
+    if data.at_hand is None or held is None:
+        return Carried(state.counts, state.prior.masses)
+    # Both terms come from one function, so that the rows that stay cancel exactly.
+    tokens = partial(_word_tokens, posterior(state.counts, state.prior, alpha0)[0])
+    leaving = data.at_hand.sum(tokens) - tokens(_counted(data.screening.limits, held))
+    counts = state.carried + np.maximum(leaving, 0) * data.em_damping[:, None]
     return Carried(counts, state.prior.masses)
