@@ -6,6 +6,7 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,12 +19,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.advance import advance, resume
-from ._core.arrays import Array
+from ._core.arrays import Array, normalize
 from ._core.fit import fit
 from ._core.generic.sums import map_rows
+from ._core.labelled import Labelled, class_name, joined
 from ._core.model import MomentModel
 from ._core.parameters import Parameters
-from ._core.penalty import check_before_fit
+from ._core.penalty import check_before_fit, requires_y
 from ._core.progress import progress_bar, untracked
 from ._core.result import Result, Settings
 from ._core.rows import Block
@@ -32,6 +34,7 @@ from ._core.spaces import Space
 from ._core.stream import Stream, Update
 from ._input import arguments as check
 from ._input.blocks import Form, Source, make_block
+from ._input.labels import read_labelled
 from ._input.reading import is_dask, read
 from .exceptions import DataWarning
 
@@ -62,6 +65,19 @@ def _weight_notes(weight: float, n_rows: int, n_components: int) -> Notes:
 
 def _weighted_mean_terms(function: Callable[[Block], Array], block: Block) -> tuple[float, float]:
     return float(block.weights @ function(block)), _total_weight(block)
+
+
+def _shares_of(model: MomentModel, parameters: Parameters, places: Array, block: Block) -> Array:
+    shares = map_rows(model, partial(model.posterior, parameters), block)[:, places]
+    lost = np.flatnonzero(shares.sum(axis=1) < 1e-60)  # they underflowed beside a spare component
+    if len(lost):
+        rows = Block(block.values[lost], block.weights[lost])
+        shares[lost] = map_rows(model, partial(model.posterior, parameters.take(places)), rows)
+    return normalize(shares)
+
+
+def _largest(shares: Callable[[Block], Array], labels: Array, block: Block) -> Array:
+    return labels[shares(block).argmax(axis=1)]
 
 
 def _check_total_weight(total: float | None) -> None:
@@ -130,6 +146,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.required = requires_y(self.regularizer)
         tags.input_tags.positive_only = self._form.nonnegative
         return tags
 
@@ -144,8 +161,8 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ----------
         X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
             Training rows.
-        y : None
-            Ignored.
+        y : array-like of shape (n_samples,), optional
+            The rows' classes, for `~rtdm_sklearn.regularizers.Labels`. Otherwise it is ignored.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 2 acts like two copies of the row.
 
@@ -158,9 +175,10 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         settings, solver, source = draft._prepare(X, sample_weight, reset=True)
         weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
         _check_total_weight(weight)
-        result = fit(solver, solver.prepare(source.rows), settings)
+        labelled = draft._labelled(X, y, sample_weight, source, None)
+        result = fit(solver, solver.prepare(source.rows), replace(settings, labelled=labelled))
         summary, carried = solver.summarize(result.data), solver.carry(result, None)
-        stream = Stream(summary, n_samples=weight, size=size, carried=carried)
+        stream = Stream(summary, n_samples=weight, size=size, carried=carried, labelled=labelled)
         notes = _weight_notes(weight, n_rows, self.n_components)
         return self._adopt(draft, solver, result.noting(*notes), stream)
 
@@ -177,8 +195,8 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The next rows.
-        y : None
-            Ignored.
+        y : array-like of shape (n_samples,), optional
+            The rows' classes, for `~rtdm_sklearn.regularizers.Labels`. Otherwise it is ignored.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 2 acts like two copies of the row.
 
@@ -195,7 +213,29 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if not totals or not totals[1]:
             return self
         update = Update(Stream(), source.rows, None) if first else self._resumed(solver, source)
-        return self._adopt(draft, solver, *advance(solver, update, totals, settings))
+        labelled = draft._labelled(X, y, sample_weight, source, update.before.labelled)
+        result, stream = advance(solver, update, totals, replace(settings, labelled=labelled))
+        return self._adopt(draft, solver, result, stream._replace(labelled=labelled))
+
+    def _labelled(
+        self, X: Any, y: Any, sample_weight: Any, source: Source, earlier: Labelled | None
+    ) -> Labelled | None:
+        if not requires_y(self.regularizer):
+            return None
+        again = partial(read, copy.copy(self), form=self._form, reset=True)
+        labelled = joined(earlier, read_labelled(X, y, sample_weight, source, again))
+        if labelled is None:
+            raise ValueError(
+                "The regularizer requires y to be passed, with at least one label, but "
+                f"{'y is None' if y is None else 'y has no label on a row with weight'}. Call "
+                "fit(X, y), with -1, None or NaN only where the class is unknown."
+            )
+        if len(labelled.classes) > self.n_components:
+            raise ValueError(
+                f"y has {len(labelled.classes)} classes but n_components={self.n_components}. "
+                "Raise n_components, or merge classes."
+            )
+        return labelled
 
     def _resumed(self, solver: Solver, source: Source) -> Update:
         if self.n_components != len(self.components_):
@@ -224,7 +264,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             strength=check.check_real(self.strength, "strength"),
             max_iter=check.check_count(self.max_iter, "max_iter", 1),
             tol=check.check_real(self.tol, "tol"),
-            refine_iter=check.check_auto_or_count(self.refine_iter, "refine_iter"),
+            refine_iter=self._rounds(),
             random=check_random_state(self.random_state),
             track=track,
         )
@@ -232,12 +272,17 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         model.check_settings()
         if len(getattr(X, "shape", ())) == 2 and X.shape[1] > 0:
             check.check_size(n_components, X.shape[1])  # before the data are copied
+            model._check_width(X.shape[1])
         source = read(self, X, sample_weight, form=self._form, reset=reset, min_rows=min_rows)
         check.check_size(n_components, self.n_features_in_)
+        model._check_width(self.n_features_in_)
         self._feature_names = self._resolve_names()
         shape = n_components, self.n_features_in_
         check_before_fit(self.regularizer, shape, self._feature_names, model.space)
         return settings(feature_names=self._feature_names), model._solver(track), source
+
+    def _rounds(self) -> int | str:
+        return check.check_auto_or_count(self.refine_iter, "refine_iter")
 
     def _resolve_names(self) -> Array | None:
         columns = getattr(self, "feature_names_in_", None)
@@ -275,6 +320,9 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             None if name is None else str(name) for name in result.component_names or ()
         ]
         draft._stream = stream
+        draft.__dict__.pop("classes_", None)
+        if stream.labelled is not None:
+            draft.classes_ = stream.labelled.classes
         if not all(np.isfinite(values).all() for values in parameters.values()):
             raise FloatingPointError(
                 "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
@@ -283,7 +331,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if not result.converged:
             message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
             notes += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
-        if self.refine_iter == "auto" and not result.refine_converged:
+        if self._rounds() == "auto" and not result.refine_converged:
             message = f"Refinement had not converged after {result.n_rounds} rounds."
             notes += (ConvergenceWarning(f"{message} For more, set refine_iter to a number."),)
         _warn(notes)
@@ -343,6 +391,18 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _transform(self, X: Any) -> Any:
         """`transform`, unaffected by ``set_output``."""
         return self._read(X).apply(self._by_rows("posterior"), self.weights_.shape, float)
+
+    def _class_shares(self) -> Callable[[Block], Array]:
+        """Each class's share of a block's rows, spare components aside."""
+        places = [self._component_names.index(class_name(label)) for label in self.classes_]
+        return partial(_shares_of, self.make_model(), self._parameters(), np.array(places))
+
+    def _predict(self, X: Any) -> Any:
+        """The class of the largest share; without classes, that component's number."""
+        source, classes = self._read(X), getattr(self, "classes_", None)
+        shares = self._by_rows("posterior") if classes is None else self._class_shares()
+        labels = np.arange(len(self.weights_)) if classes is None else classes
+        return source.apply(partial(_largest, shares, labels), (), labels.dtype.type)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw rows from the model.

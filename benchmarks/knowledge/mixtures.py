@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from rtdm_sklearn import RegularizedTensorGMM
@@ -44,10 +44,11 @@ def trial(data: Path, name: str, n_known: int, seed: int, size: int) -> Row:
         "plain fit": RegularizedTensorGMM(10, refine_iter="auto").fit(train),
         "ours, unrefined": RegularizedTensorGMM(10, **ours).fit(train),
     }
+    nearest = adjusted_rand_score(y[test], pairwise_distances_argmin(X[test], known))
     return {
         method: (model.score(X[test]), adjusted_rand_score(y[test], model.predict(X[test])))
         for method, model in models.items()
-    }
+    } | {"nearest known mean": (np.nan, nearest)}
 
 
 def run(report: Report) -> None:
@@ -57,6 +58,7 @@ def run(report: Report) -> None:
         task = f"{name}, {n_known} known"
         curves = measure(report, trial, _SIZES, name, n_known)
         nats, rand = ({m: values[..., i] for m, values in curves.items()} for i in (0, 1))
+        del nats["nearest known mean"]  # it has no density
         draw(axes[place], task, _SIZES, nats, "held-out nats per row")
         top, bottom = nats["ours"].max(), nats["started"].min()
         axes[place].set_ylim(bottom - (top - bottom) / 3, top + (top - bottom) / 5)

@@ -13,6 +13,7 @@ from .arrays import Array
 from .evidence import has_target
 from .generic.sums import map_rows
 from .model import MomentModel
+from .others import with_others
 from .parameters import NotIdentified, Parameters
 from .penalized import penalized, refined, restrained
 from .penalty import Context, Penalty, summarize
@@ -107,6 +108,8 @@ def _bind(solver: Solver, base: Result, settings: Settings) -> tuple[Penalty, No
         lam_is_auto=settings.lam == "auto",
         is_partial=settings.is_partial,
         transform=partial(_shares, solver.model, base.plain),
+        labelled=settings.labelled,
+        _others=solver.other_parameters,
         _rows=data.rows,
         _plain=base.plain,
         _scale=partial(solver.scale, data),
@@ -160,7 +163,12 @@ def _regularized(
     base = base.reordered(penalty.order(base.plain.components)).noting(*notes)
     base = replace(base, component_names=penalty.component_names)
     n_pseudo = settings.pseudo_count(base.data.n_samples, penalty.auto_n_pseudo)
-    if n_pseudo == 0 or settings.lam == 0 or settings.strength == 0 or penalty.auto_lam == 0:
+    factor = settings.strength * (1.0 if settings.lam == "auto" else float(settings.lam))
+    if n_pseudo and factor:
+        base = replace(base, data=with_others(base.data, penalty, len(base.plain.weights), factor))
+    if not (n_pseudo and factor and penalty.auto_lam):
+        if base.data.other_values:
+            base = replace(base, parameters=solver.calibrate(base.data, base.plain), lam=factor)
         result = refined(solver, base, settings, None)
     elif np.isinf(penalty.auto_lam):
         message = (

@@ -120,6 +120,9 @@ class MomentModel(ABC):
         """The M-step: parameters from the sum of `sufficient_statistics` over all rows."""
         raise NotImplementedError
 
+    def _check_width(self, n_features: int) -> None:  # noqa: B027
+        """Raise if the settings do not suit so many columns."""
+
     def _supplies(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(MomentModel, method)
 

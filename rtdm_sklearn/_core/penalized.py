@@ -53,6 +53,8 @@ def finish(solver: Solver, result: Result, ascent: Ascent, credit: float = 0.0) 
 def refined(solver: Solver, result: Result, settings: Settings, penalty: Penalty | None) -> Result:
     if settings.refine_iter == 0:
         return result
+    if (done := result.data.ascent) and penalty is None and not result.data.other_values:
+        return replace(finish(solver, result, done), parameters=result.parameters)
     ascents = []
     for start in starts(solver, result, penalty):
         descent = result.descent(penalty) if penalty else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from autograd.tracer import getval
 from scipy.optimize import linear_sum_assignment
 
 from .arrays import Array
+from .labelled import Labelled
 from .parameters import Parameters
 from .probe import describe, gradient_at, guarded, probe
 from .rows import Block, Rows
@@ -52,8 +53,13 @@ class Penalty:
         target was made from the training rows, which cannot judge it fairly.
     members : callable, optional
         Maps a block of rows to how far each belongs to each place of ``target``, from 0 to 1.
-        Refinement of a topic model then keeps other rows from training that topic, as firmly as
-        ``target_weight`` holds it. It may run on a worker.
+        Refinement of a built-in model then keeps other rows from training that component, as
+        firmly as ``target_weight`` holds it. It may run on a worker.
+    other_targets : mapping from name to array-like, optional
+        For a mixture, the "weights" and "covariances" that go with the rows of ``target``, and
+        that refinement pulls towards as hard. A covariance is a number, a row or a matrix.
+    other_values : mapping from name to callable, optional
+        For a mixture, penalties on its "weights" or "covariances", in nats; see `ParameterPenalty`.
     parts : sequence of (float, Penalty), optional
         The weighted terms of ``value``, if some of them have a target. With ``lam="auto"``, each
         term then gets its own strength.
@@ -72,6 +78,8 @@ class Penalty:
     target: Array | None = None
     target_weight: Array | None = None
     members: Callable[[Any], Array] | None = None
+    other_targets: Mapping[str, Array] = field(default_factory=dict)
+    other_values: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     parts: Sequence[tuple[float, Penalty]] = ()
     review: Callable[[Array, Array, Array], Sequence[str]] | None = None
 
@@ -127,6 +135,9 @@ class Context:
         Whether this is a call of ``partial_fit``, so that more rows may come.
     transform : callable
         Maps a block of rows, as `sum_rows` gives them, to the plain fit's shares of each.
+    labelled : named tuple or None
+        If the regularizer's ``requires_y`` is true, the labelled rows: their ``X`` and
+        ``sample_weight``, the sorted ``classes``, and each row's place among those in ``codes``.
     """
 
     kind: str
@@ -141,9 +152,11 @@ class Context:
     lam_is_auto: bool
     is_partial: bool
     transform: Callable[[Any], Array] = field(repr=False)
+    labelled: Labelled | None = field(repr=False)
     _rows: Rows = field(repr=False)
     _plain: Parameters = field(repr=False)
     _scale: Callable[[Parameters], Scale] = field(repr=False)
+    _others: tuple[str, ...] = field(repr=False)
     _messages: list[str] = field(repr=False)
 
     def unit(self, penalty: Penalty | Callable[[Array], Array]) -> float:
@@ -188,9 +201,18 @@ class Context:
             bound = _with_checked_target(bound, name, self.components.shape, self.space)
         placed = self.components[bound.order(self.components)]
         probe(bound.value, placed, name, positive=self.space.nonnegative)
+        for parameter, value in bound.other_values.items():
+            if parameter not in self._others:
+                raise ValueError(
+                    f"The regularizer {name} speaks of {parameter!r}, but this model takes a "
+                    f"penalty only on {['components', *self._others]}."
+                )
+            probe(value, self._plain[parameter], name, positive=True, what=parameter)
         unit, auto_lam = self.unit(bound), bound.auto_lam
         if np.isinf(unit) and any(term.target is not None for _, term in bound.terms()):
             auto_lam = 1.0  # the plain fit is at the target already, but refinement may leave it
+        elif np.isinf(unit) and any(term.other_values for _, term in bound.terms()):
+            auto_lam = 0.0  # it leaves the components alone
         elif auto_lam is None or np.isinf(unit):
             auto_lam = _CAUTIOUS_UNITS * unit
         if not auto_lam >= 0:
@@ -204,6 +226,7 @@ class Context:
         return replace(
             bound,
             value=guarded(bound.value, name),
+            other_values={key: guarded(value, name) for key, value in bound.other_values.items()},
             auto_lam=float(auto_lam),
             cautious=bound.cautious or (bound.auto_lam is None and bound.target is None),
             parts=parts,
@@ -265,6 +288,10 @@ def check_before_fit(
     """Let a regularizer refuse components of this shape, before any work is done."""
     if hasattr(regularizer, "check_before_fit"):
         regularizer.check_before_fit(shape, feature_names, space)
+
+
+def requires_y(regularizer: Any) -> bool:
+    return bool(getattr(regularizer, "requires_y", False))
 
 
 def for_text(regularizer: Any, analyze: Callable[[str], Sequence[str]]) -> Any:

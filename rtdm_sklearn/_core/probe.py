@@ -78,14 +78,21 @@ def guarded(value: Callable[[Array], Array], name: str) -> Callable[[Array], Arr
     return checked
 
 
-def probe(value: Callable[[Array], Array], components: Array, name: str, positive: bool) -> None:
+def probe(
+    value: Callable[[Array], Array],
+    components: Array,
+    name: str,
+    positive: bool,
+    what: str = "components",
+) -> None:
     """Raise unless the gradient of ``value`` agrees with a finite difference."""
+    axes = " (n_components, n_features)" * (what == "components")
     try:
         result = value(components.copy())
     except Exception as error:
         raise ValueError(
-            f"The regularizer {name} failed on components of shape {components.shape} "
-            f"(n_components, n_features): {type(error).__name__}: {error}"
+            f"The regularizer {name} failed on {what} of shape {components.shape}{axes}: "
+            f"{type(error).__name__}: {error}"
         ) from error
     level = abs(_check_number(result, name))
     try:

@@ -98,10 +98,10 @@ class Ascent:
         return self
 
 
-def race(ascents: Sequence[Ascent], rounds: int | str) -> Ascent:
+def race(ascents: Sequence[Ascent], rounds: int | str, n_trial: int = _TRIAL_ROUNDS) -> Ascent:
     """The ascent that leads after a few rounds, run to its end. The first one wins a tie."""
     if len(ascents) == 1:
         return ascents[0].run(rounds)
-    trial = rounds if isinstance(rounds, str) else min(rounds, _TRIAL_ROUNDS)
-    tried = [ascent.run(trial, _TRIAL_ROUNDS) for ascent in ascents]
+    trial = rounds if isinstance(rounds, str) else min(rounds, n_trial)
+    tried = [ascent.run(trial, n_trial) for ascent in ascents]
     return max(tried, key=lambda ascent: ascent.objective).run(rounds)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array
 from .descent import Descent
+from .labelled import Labelled
 from .parameters import Parameters
 from .penalty import Penalty
 from .progress import Track
@@ -36,6 +37,7 @@ class Settings:
     random: np.random.RandomState
     track: Track
     is_partial: bool = False
+    labelled: Labelled | None = None
 
     def pseudo_count(self, n_samples: float, wanted: float = 0.0) -> float:
         if isinstance(self.n_pseudo, str):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -34,6 +34,10 @@ class Data:
     n_samples: float
     notes: Notes = ()
     previous: Parameters | None = None  # a stream's last answer
+    ascent: Any = None  # if the plain fit had to be refined already, that finished `Ascent`
+    # The regularizer's word on parameters other than the components; see `Penalty`.
+    other_targets: Mapping[str, Array] = field(default_factory=dict)
+    other_values: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     # The second moment's leading eigenvalues, once `Solver.fit_moments` has found them.
     spectrum: Array = field(default_factory=lambda: np.empty(0))
 
@@ -66,6 +70,8 @@ class Solver(ABC, Generic[D]):
 
     # Whether `fit_likelihood`, once refined, is as good as a start from the moments.
     likelihood_needs_no_moments: ClassVar[bool] = False
+    # The parameters, beside the components, on which its M-step can take a penalty.
+    other_parameters: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def prepare(self, rows: Rows) -> D: ...

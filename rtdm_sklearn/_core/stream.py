@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .arrays import Array
+from .labelled import Labelled
 from .parameters import Parameters
 from .reservoir import Reservoir, stack
 from .rows import Block, JoinedRows, Rows
@@ -58,6 +59,7 @@ class Stream(NamedTuple):
     # The solver's EM statistics of the rows that are not held. If None, the last answer serves.
     carried: Summary | None = None
     stand_in: Block | None = None  # drawn from the model of a `fit`, which keeps no rows
+    labelled: Labelled | None = None
 
     def held(self) -> Block | None:
         """The real rows that are kept, at their own weights."""

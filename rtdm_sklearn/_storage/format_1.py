@@ -97,6 +97,8 @@ def _estimator(record: Record) -> Record:
         state["screening_"] = {}  # that release kept no record
         if record.tag == "RegularizedTensorLDA":
             state["topic_word_prior_"] = 0.05  # that release had no other
+        else:
+            state["covariance_type_"] = "spherical"
         fit = {
             "plain": plain,
             "penalties": state.pop("_penalties"),

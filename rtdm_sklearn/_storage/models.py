@@ -23,7 +23,14 @@ from .values import Record
 
 RECORDS = {
     "estimator": ("name", "own", "arguments", "attributes", "fit", "output"),
-    "prior": ("components", "feature_names", "component_names", "as_input", "learned_axes"),
+    "prior": (
+        "components",
+        "feature_names",
+        "component_names",
+        "as_input",
+        "learned_axes",
+        "others",
+    ),
     "callable": ("name",),
 }
 
@@ -71,6 +78,8 @@ def _arguments(estimator: Any) -> dict[str, Any]:
         arguments["regularizer"] = _storable(estimator.regularizer)
     elif isinstance(estimator, regularizers.Sum):
         arguments["regularizers"] = [(n, _storable(part)) for n, part in estimator.regularizers]
+    elif isinstance(estimator, regularizers.ParameterPenalty):
+        arguments["penalty"] = _storable(estimator.penalty)
     elif isinstance(estimator, regularizers.Transfer) and hasattr(estimator.prior, "get_params"):
         arguments["prior"] = read_prior(estimator.prior)
     return arguments

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._core.labelled import Labelled
 from .._core.reservoir import Reservoir
 from .._core.rows import Block
 from .._core.stream import Stream, check_version
 
-# Version 1 has no "carried" and no "stand_in".
+# Version 1 has no "carried", "stand_in" or "labelled".
 _VERSION = 2
 
 
@@ -35,6 +36,7 @@ def store_stream(stream: Stream) -> dict[str, Any]:
         "warm_start": stream.warm_start,
         "carried": stream.carried,
         "stand_in": _store_rows(stream.stand_in),
+        "labelled": stream.labelled and stream.labelled._asdict(),
     }
 
 
@@ -56,4 +58,5 @@ def restore_stream(stored: dict[str, Any]) -> Stream:
         warm_start=stored["warm_start"],
         carried=stored.get("carried"),
         stand_in=_restore_rows(stored.get("stand_in")),
+        labelled=Labelled(**stored["labelled"]) if stored.get("labelled") else None,
     )

@@ -8,6 +8,8 @@ from .._core.penalty import Context, Penalty
 from ._anticorrelation import AntiCorrelation
 from ._gaussian import GaussianPrior
 from ._hierarchy import Hierarchy
+from ._labels import Labels
+from ._parameters import ClusterSizes, ParameterPenalty
 from ._seeds import SeedWords
 from ._sparsity import DirichletSparsity
 from ._sum import Sum
@@ -15,10 +17,13 @@ from ._transfer import Transfer
 
 __all__ = [
     "AntiCorrelation",
+    "ClusterSizes",
     "Context",
     "DirichletSparsity",
     "GaussianPrior",
     "Hierarchy",
+    "Labels",
+    "ParameterPenalty",
     "Penalty",
     "SeedWords",
     "Sum",

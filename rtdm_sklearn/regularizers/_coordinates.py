@@ -22,10 +22,17 @@ _REMEDY = (
 )
 
 
+def known_distances(prior: Array, components: Array) -> Array:
+    """Squared distances from each row of ``prior``, over its entries that are not NaN."""
+    if not np.isnan(prior).any():
+        return cdist(prior, components, "sqeuclidean")
+    return np.array([np.nansum((components - row) ** 2, axis=1) for row in prior])
+
+
 def misfit(prior: Array, columns: Array, components: Array) -> float:
     """The median squared distance to a matching component, over the components' own spread."""
     known = components[:, columns]
-    costs = cdist(prior, known, "sqeuclidean")
+    costs = known_distances(prior, known)
     spread = known.var(axis=0).sum() or np.sum(known**2) or 1.0
     return float(np.median(costs[linear_sum_assignment(costs)]) / spread)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from .._core.arrays import Array
 from .._core.penalty import Context, Penalty
@@ -29,14 +28,15 @@ class GaussianPrior(SimpleRegularizer):
 
     Parameters
     ----------
-    sigma : float, default=1.0
-        The prior's standard deviation. Smaller pulls harder.
+    sigma : float or array-like, default=1.0
+        The prior's standard deviation: one number, or one for each entry of ``mean``. Smaller
+        pulls harder, and infinity leaves an entry free.
     mean : float, array-like, mapping or data frame, default=0.0
         One number, one for each feature, or one row for each component. A mapping, series or
-        frame gives them by feature name, and leaves other features free.
+        frame gives them by feature name, and leaves other features free. So does NaN.
     """
 
-    def __init__(self, sigma: float = 1.0, *, mean: Any = 0.0) -> None:
+    def __init__(self, sigma: Any = 1.0, *, mean: Any = 0.0) -> None:
         self.sigma = sigma
         self.mean = mean
 
@@ -47,7 +47,7 @@ class GaussianPrior(SimpleRegularizer):
         else:
             labels = getattr(self.mean, "columns", getattr(self.mean, "index", None))
             keys, values = string_labels(labels) or [], self.mean
-        mean, columns = finite_array(values, _OWNER), np.arange(shape[1])
+        mean, columns = finite_array(values, _OWNER, gaps=True), np.arange(shape[1])
         if keys:
             finder = Columns(shape[1], names, _OWNER)
             if unknown := [key for key in keys if finder.find(key) is None]:
@@ -61,36 +61,58 @@ class GaussianPrior(SimpleRegularizer):
             )
         return np.atleast_2d(mean * np.ones(width)), columns
 
+    def _prior(self, shape: tuple[int, int], names: Array | None) -> tuple[Array, Array, Array]:
+        """The mean and the precision, which is zero for free entries, and their columns."""
+        mean, columns = self._centre(shape, names)
+        sigma = self.sigma
+        if isinstance(sigma, Mapping) and isinstance(self.mean, Mapping):
+            sigma = [sigma.get(key, np.nan) for key in self.mean]
+        if np.ndim(sigma) == 0:
+            sigma = check_real(sigma, "sigma", positive=True)
+        sigma, width = np.asarray(sigma, dtype=float), len(columns)
+        allowed = {(), (width,), (1, width), (shape[0], 1), (shape[0], width)}
+        if sigma.shape not in allowed or not ((sigma > 0) | np.isnan(mean)).all():
+            raise ValueError(
+                f"sigma must be positive wherever mean is known, and a number or of shape "
+                f"({width},) or {(shape[0], width)}; it has shape {sigma.shape}."
+            )
+        precision = np.where(np.isnan(mean), 0, 1 / np.where(sigma > 0, sigma, 1) ** 2)
+        return np.broadcast_to(np.nan_to_num(mean), precision.shape), precision, columns
+
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:
-        check_real(self.sigma, "sigma", positive=True)
-        self._centre(shape, feature_names)
+        self._prior(shape, feature_names)
 
     def _penalty(self, inputs: Inputs) -> Penalty:
-        sigma = check_real(self.sigma, "sigma", positive=True)
-        mean, columns = self._centre(inputs.components.shape, inputs.feature_names)
+        mean, precision, columns = self._prior(inputs.components.shape, inputs.feature_names)
+
+        def match_cost(A: Array) -> Array:
+            rows = zip(mean, precision, strict=True)
+            return np.array([(A[:, columns] - row) ** 2 @ weights / 2 for row, weights in rows])
+
         return Penalty(
-            lambda A: anp.sum((A[:, columns] - mean) ** 2) / (2 * sigma**2),
-            match_cost=(
-                (lambda A: cdist(mean, A[:, columns], "sqeuclidean") / (2 * sigma**2))
-                if len(mean) > 1
-                else None
-            ),
+            lambda A: anp.sum(precision * (A[:, columns] - mean) ** 2) / 2,
+            match_cost=match_cost if len(mean) > 1 else None,
         )
 
     def _auto_lam(self, context: Context, penalty: Penalty) -> float:
+        mean, precision, columns = self._prior(context.components.shape, context.feature_names)
         if isinstance(context.space, Simplex):
             # Measured at sigma=1, or the unit would cancel sigma.
-            reference = replace(penalty, value=lambda A: self.sigma**2 * penalty.value(A))
-            return _UNITS * context.unit(reference)
-        mean, columns = self._centre(context.components.shape, context.feature_names)
-        means = context.components[:, columns]
-        gap = np.sum((means.mean(axis=0) - mean.mean(axis=0)) ** 2)
-        if gap > 9 * (len(columns) * self.sigma**2 + means.var(axis=0).sum()):
+            largest = precision.max() or 1.0
+            return _UNITS * context.unit(
+                replace(penalty, value=lambda A: penalty.value(A) / largest)
+            )
+        said = (precision > 0).all(axis=0)
+        means = context.components[:, columns[said]]
+        gap = np.sum((means.mean(axis=0) - mean[:, said].mean(axis=0)) ** 2)
+        doubt = np.sum(np.mean(1 / precision[:, said], axis=0))
+        if gap > 9 * (doubt + means.var(axis=0).sum()):
             context.warn(
                 f"GaussianPrior contradicts the data: their centre is {np.sqrt(gap):.3g} from its "
-                f"mean, with sigma={self.sigma:g}. Centre the data, or set mean and sigma."
+                f"mean, with sigma={np.sqrt(doubt / said.sum()):g}. Centre the data, or set mean "
+                "and sigma."
             )
         n_samples, n_pseudo = context.n_samples, context.n_pseudo
         return (n_samples + n_pseudo) ** 2 / (n_samples * n_pseudo) if n_pseudo else 1.0

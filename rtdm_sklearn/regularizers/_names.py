@@ -108,11 +108,16 @@ def unnamed_data_message(owner: str) -> str:
     )
 
 
-def finite_array(values: Any, owner: str) -> Array:
+def finite_array(values: Any, owner: str, gaps: bool = False) -> Array:
+    """With ``gaps``, NaN may stand for what is unknown."""
     try:
         array = np.array(values.toarray() if hasattr(values, "toarray") else values, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{owner} must be an array of numbers ({error}).") from error
-    if not np.isfinite(array).all():
+    if gaps and (np.isinf(array).any() or (array.size and np.isnan(array).all())):
+        raise ValueError(
+            f"{owner} contains infinity, or only NaN. Use NaN just for what is unknown."
+        )
+    if not gaps and not np.isfinite(array).all():
         raise ValueError(f"{owner} contains NaN or infinity. Fill those entries in, or drop them.")
     return array

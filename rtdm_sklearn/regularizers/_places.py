@@ -38,6 +38,7 @@ def moved(penalty: Penalty, places: Array, n_components: int) -> Penalty:
         component_names=names and list(_scattered(np.array(names, dtype=object), places, None)),
         target=None if target is None else _scattered(target, places, np.nan),
         target_weight=None if weight is None else _scattered(weight, places, 0.0),
+        other_targets={k: _scattered(v, places, np.nan) for k, v in penalty.other_targets.items()},
         members=penalty.members and partial(_scattered_members, penalty.members, places),
         parts=[(w, moved(part, places, n_components)) for w, part in penalty.parts],
         review=review and (lambda *fit: review(*(array[order] for array in fit))),

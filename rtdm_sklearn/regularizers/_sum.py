@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._core.arrays import Array
-from .._core.penalty import Context, Penalty, check_before_fit, for_text
+from .._core.penalty import Context, Penalty, check_before_fit, for_text, requires_y
 from .._core.spaces import Space
 from .._input.arguments import check_real, check_regularizer
 from ._places import apart
@@ -44,6 +44,11 @@ class Sum(BaseEstimator):
             return {name: part for name, part in self.regularizers if isinstance(name, str)}
         except (TypeError, ValueError):
             return {}
+
+    @property
+    def requires_y(self) -> bool:
+        """Whether some part reads the labels."""
+        return any(map(requires_y, self._named().values()))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; if ``deep``, also each part by name, and its own parameters."""
@@ -121,7 +126,7 @@ class Sum(BaseEstimator):
         names: dict[int, str] = {}
         for _, part in reversed(parts):
             names |= {i: name for i, name in enumerate(part.component_names or ()) if name}
-        costs = [(weight, part.match_cost) for weight, part in scaled if part.match_cost]
+        costs = [(weight or 1e-9, part.match_cost) for weight, part in scaled if part.match_cost]
 
         def match_cost(A: Array) -> Array:
             tables = [weight * np.asarray(cost(A)) for weight, cost in costs]

@@ -8,16 +8,15 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
-from .._core.arrays import Array, normalize
+from .._core.arrays import Array
 from .._core.penalty import Context, Penalty
 from .._core.spaces import Simplex, Space
 from .._core.traced import section
 from .._estimator import MomentEstimator
 from .._unwrap import unwrap
 from ._base import Inputs, SimpleRegularizer
-from ._coordinates import check_same_axes, misfit
+from ._coordinates import check_same_axes, known_distances, misfit
 from ._names import align, unnamed_data_message
 from ._priors import OWNER, Prior, read_prior
 
@@ -34,20 +33,26 @@ def _aligned(
     own, columns = align(prior.feature_names, prior.components.shape[1], n_features, names, OWNER)
     rows = prior.components[:, own]
     if not isinstance(space, Simplex):
-        return prior._replace(components=rows), columns
+        others = dict(prior.others or {})
+        if np.ndim(spreads := others.pop("covariances", None)) and len(columns) == n_features:
+            for axis in range(1, spreads.ndim):
+                spreads = np.take(spreads, own[np.argsort(columns)], axis)
+            others["covariances"] = spreads
+        return prior._replace(components=rows, others=others), columns
     if len(columns) == 1 < n_features:
         raise ValueError(
             f"{OWNER} shares only 1 word, {prior.feature_names[own[0]]!r}, with the {n_features} "
             "of X, and an overlap of one word says nothing of a topic. Check that both name their "
             "columns alike (case, stems, prefixes), or use SeedWords."
         )
-    if rows.min() < 0 or rows.sum(axis=1).min() == 0:
+    if (rows < 0).any() or (~np.isnan(rows).all(axis=1) & (np.nansum(rows, axis=1) == 0)).any():
         raise ValueError(
             f"{OWNER} has a negative entry, or a row with no weight on the data's words: they "
             f"share {len(columns)} of {n_features}. Each row must be a topic: drop those that are "
             "not."
         )
-    return prior._replace(components=normalize(rows)), columns
+    totals = np.nansum(rows, axis=1, keepdims=True)
+    return prior._replace(components=rows / np.where(totals > 0, totals, 1), others=None), columns
 
 
 class Transfer(SimpleRegularizer):
@@ -63,8 +68,11 @@ class Transfer(SimpleRegularizer):
         One row for each known component. A model may be one of this package's, or
         scikit-learn's (topic models, mixtures, k-means, and pipelines or searches that end in
         one); it stays fitted through ``clone``. Topics are normalised. A frame's index names
-        the components. A pipeline's means are converted if the new rows are like its input. Of a
-        model that was itself transferred, only the components are kept.
+        the components. NaN marks an entry as unknown; in a topic, the known words then only
+        keep their proportions. A mixture's covariances and weights come along, wherever the new
+        one is refined or has another shape than spheres. A pipeline's means are converted if the
+        new rows are like its input. Of a model that was itself transferred, only the parameters
+        are kept.
     loss : {"auto", "cross_entropy", "euclidean"}, default="auto"
         "euclidean" is ``norm(A - prior)``, as in the paper; "cross_entropy" is
         ``-sum(prior * log(A))``. "auto" is the latter for topics and the former for mixtures.
@@ -154,33 +162,52 @@ class Transfer(SimpleRegularizer):
         entropy = isinstance(inputs.space, Simplex) and self.loss != "euclidean"
         aligned = np.array_equal(columns, np.arange(n_features))
 
+        unknown, rows = np.isnan(targets), np.arange(len(targets))
+        on_simplex = isinstance(inputs.space, Simplex)
+
         def shared(A: Array) -> Array:
             if aligned:
                 return A
             # The prior knows nothing of other words, not even how much of a topic they make up.
             A = A[:, columns]
-            return A / anp.sum(A, axis=1, keepdims=True) if isinstance(inputs.space, Simplex) else A
+            return A / anp.sum(A, axis=1, keepdims=True) if on_simplex else A
 
         def match_cost(A: Array) -> Array:
-            if entropy:
-                return -targets @ np.log(shared(A) + 1e-100).T
-            return cdist(targets, shared(A), "sqeuclidean")
+            if not entropy:
+                return known_distances(targets, shared(A))
+            covered = (
+                np.log(~np.isnan(targets) @ shared(A).T + 1e-100)
+                * unknown[rows].any(axis=1)[:, None]
+            )
+            return (
+                np.nansum(targets, axis=1)[:, None] * covered
+                - np.nan_to_num(targets) @ np.log(shared(A) + 1e-100).T
+            )
 
         if len(targets) > n_components:
             costs = match_cost(inputs.components)
             if entropy:  # as divergences, or the sharpest rows would always be chosen
-                costs += np.sum(targets * np.log(targets + 1e-100), axis=1, keepdims=True)
-            used = linear_sum_assignment(costs)[0]
-            targets, names = targets[used], names and [names[row] for row in used]
+                costs += np.nansum(targets * np.log(targets + 1e-100), axis=1, keepdims=True)
+            rows = linear_sum_assignment(costs)[0]
+            targets, names = targets[rows], names and [names[row] for row in rows]
+        known, filled = ~unknown[rows], np.nan_to_num(targets)
         # Keeps the norm differentiable at zero, at any scale.
-        corner = (1e-9 * np.ptp(np.r_[targets, shared(inputs.components)], axis=0).max()) ** 2
+        both = np.r_[targets, shared(inputs.components)]
+        corner = (1e-9 * np.max(np.nanmax(both, axis=0) - np.nanmin(both, axis=0))) ** 2
 
         def value(A: Array) -> Array:
             matched = shared(section(A, np.s_[: len(targets), :]))
+            if not known.all():
+                matched = matched * known
+                if on_simplex:
+                    matched = matched / (anp.sum(matched, axis=1, keepdims=True) + 1e-100)
             if entropy:
-                return -anp.sum(targets * anp.log(matched + 1e-100))
-            return anp.sqrt(anp.sum((matched - targets) ** 2) + (corner + 1e-300))
+                return -anp.sum(filled * anp.log(matched + 1e-100))
+            return anp.sqrt(anp.sum((matched - filled) ** 2) + (corner + 1e-300))
 
         target = np.full((len(targets), n_features), np.nan)
         target[:, columns] = targets
-        return Penalty(value, match_cost=match_cost, component_names=names, target=target)
+        others = {name: values[rows] for name, values in (prior.others or {}).items()}
+        return Penalty(
+            value, match_cost=match_cost, component_names=names, target=target, other_targets=others
+        )

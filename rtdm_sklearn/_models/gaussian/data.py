@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,10 @@ class Sample(Data):
     count: float  # the weight of the rows that were kept
     variance: float  # the mean over the columns
     carried: Cells | None = None  # around the centre: a stream's rows that are gone
+    # For other shapes than spheres: those cells with their scatter, and the last shrinkage.
+    carried_shapes: Any = None
     subspace: Subspace | None = None
+    signal: Array | None = None  # each direction's, in units of the noise
     has_clear_signal: bool = True
     by_likelihood: Parameters | None = None  # if the moments' fit had to be compared with it
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,11 @@ from ..._core.arrays import Array, normalize, ratio
 from ..._core.parameters import Parameters
 from ..._core.rows import Block, Rows
 from .points import Points
+from .shapes import Density, converted, per_component
 
 
 def mixture_parameters(means: Array, weights: Array, variances: Array) -> Parameters:
     return Parameters({"components": means, "weights": weights, "covariances": variances})
-
-
-def count_parameters(n_components: int, n_features: int) -> int:
-    return n_components * (n_features + 2) - 1
 
 
 def squared_distances(centred_means: Array, points: Points) -> Array:
@@ -30,10 +27,10 @@ def squared_distances(centred_means: Array, points: Points) -> Array:
     return distances
 
 
-def _posterior(centred: Parameters, distances: Array) -> tuple[Array, Array]:
-    means, weights, variances = centred.components, centred.weights, centred["covariances"]
-    joint = distances * (-0.5 / variances)[:, None]
-    joint += (np.log(weights) - means.shape[1] / 2 * np.log(2 * np.pi * variances))[:, None]
+def normalized(joint: Array, gates: Array | None = None) -> tuple[Array, Array]:
+    """Responsibilities and log-densities, from the (K, N) log-joint, which is overwritten."""
+    if gates is not None:
+        joint += gates
     top = joint.max(axis=0)
     joint -= top
     # Subnormal numbers slow both exp and the products that follow.
@@ -43,14 +40,31 @@ def _posterior(centred: Parameters, distances: Array) -> tuple[Array, Array]:
     return joint, top + np.log(total)
 
 
-def posterior(parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
+def log_gates(gate: Callable[[Array], Array] | None, points: Points) -> Array | None:
+    """(K, N) what a regularizer adds to the rows' log-joint."""
+    if gate is None or points.spreads is not None:
+        return None
+    return np.log(np.maximum(gate(points.given).T, 1e-300))
+
+
+def _posterior(centred: Parameters, distances: Array, gates: Any = None) -> tuple[Array, Array]:
+    means, weights, variances = centred.components, centred.weights, centred["covariances"]
+    joint = distances * (-0.5 / variances)[:, None]
+    joint += (np.log(weights) - means.shape[1] / 2 * np.log(2 * np.pi * variances))[:, None]
+    return normalized(joint, gates)
+
+
+def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
     """Responsibilities, (N, K), and each row's log-density."""
     centre = parameters["weights"] @ parameters["components"]
     centred = Parameters(parameters).replace(components=parameters["components"] - centre)
-    variance = len(centre) * parameters["covariances"].min()
-    points = Points(centre, variance, Block(X, np.ones(X.shape[0])))
-    distances = np.maximum(squared_distances(centred.components, points), 0)
-    responsibilities, densities = _posterior(centred, distances)
+    variances = converted(per_component(shape, parameters), 2, len(centre))
+    points = Points(centre, len(centre) * variances.min(), Block(X, np.ones(X.shape[0])))
+    if shape == "spherical":
+        distances = np.maximum(squared_distances(centred.components, points), 0)
+        responsibilities, densities = _posterior(centred, distances)
+    else:
+        responsibilities, densities = normalized(Density(shape, centred).log_joint(points))
     return np.ascontiguousarray(responsibilities.T), densities
 
 
@@ -61,9 +75,9 @@ class Statistics(NamedTuple):
     sums: Array | None  # (K, D)
 
 
-def expect(centred: Parameters, with_sums: bool, points: Points) -> Statistics:
+def expect(centred: Parameters, with_sums: bool, points: Points, gates: Any = None) -> Statistics:
     distances = squared_distances(centred.components, points)
-    responsibilities, densities = _posterior(centred, distances)
+    responsibilities, densities = _posterior(centred, distances, gates)
     if points.spreads is not None:
         # A cell goes whole to the sphere most like it. Shared out, it would pull two together.
         fits = _posterior(centred.replace(weights=np.ones(len(distances))), distances)[0]
@@ -75,6 +89,12 @@ def expect(centred: Parameters, with_sums: bool, points: Points) -> Statistics:
         np.einsum("kn,kn->k", responsibilities, distances),
         points.pull(responsibilities) if with_sums else None,
     )
+
+
+def expect_gated(centred: Parameters, gate: Any, points: Points, gates: Any) -> tuple[Any, Any]:
+    """`expect` for a sweep, which keeps each block's gates."""
+    gates = log_gates(gate, points) if gates is None else gates
+    return expect(centred, True, points, gates), gates
 
 
 def cluster_means(centred_means: Array, statistics: Statistics) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,26 +11,27 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from ..._core.arrays import Array
 from ..._core.parameters import Parameters
-from ..._core.rows import Block
 from ..._estimator import MomentEstimator
-from .density import count_parameters, posterior, reachable_gain
+from .density import reachable_gain
 from .model import MixtureModel
-
-
-def _labels(parameters: Parameters, block: Block) -> Array:
-    return posterior(parameters, block.values)[0].argmax(axis=1)
+from .shapes import SHAPES, count_parameters, precision_factors
 
 
 class RegularizedTensorGMM(MomentEstimator):
-    """A spherical Gaussian mixture by tensor decomposition, regularized through pseudo-data.
+    """A Gaussian mixture by tensor decomposition, regularized through pseudo-data.
 
     Parameters
     ----------
     n_components : int, default=1
         The number of clusters, at most 500.
+    covariance_type : {"spherical", "diag", "tied", "full"}, default="spherical"
+        The clusters' shape, as in scikit-learn. Moments assume spheres, so the others are fitted
+        by likelihood, to convergence, whatever ``refine_iter`` is. Their covariances shrink
+        towards each other by as much as predicts left-out rows best.
     regularizer : callable, optional
         Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
         ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
@@ -57,6 +57,13 @@ class RegularizedTensorGMM(MomentEstimator):
         "auto" runs to convergence, for at most 500 rounds; use it on real data.
     robust : bool, default=True
         Whether to take the weight from far rows that are in no cluster. False keeps every row.
+    reg_covar : float, default=0.0
+        Added to each variance. Few rows and constant columns do not need it.
+    means_init : array-like of shape (n_components, n_features), optional
+        Means from which to fit by likelihood, in place of the moments. They set the order, and
+        are then forgotten; to hold on to them, use `~rtdm_sklearn.regularizers.Transfer`.
+    weights_init : array-like of shape (n_components,), optional
+        The same, for the weights.
     random_state : int, RandomState instance or None, default=None
         Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
     verbose : int, default=0
@@ -70,9 +77,14 @@ class RegularizedTensorGMM(MomentEstimator):
     means_ : ndarray of shape (n_components, n_features)
         The same array as ``components_``.
     weights_ : ndarray of shape (n_components,)
-        Mixing weights, fitted on the real rows alone.
-    covariances_ : ndarray of shape (n_components,)
-        Each cluster's variance, fitted on the real rows alone.
+        Mixing weights. Pseudo-points have no part in them, nor in the covariances.
+    covariances_ : ndarray
+        Of shape (n_components,) if "spherical", (n_components, n_features) if "diag",
+        (n_features, n_features) if "tied", and (n_components, n_features, n_features) if "full".
+    precisions_, precisions_cholesky_ : ndarray
+        Their inverses, and the upper triangular roots of those, in the same shape.
+    covariance_type_ : str
+        The shape that was fitted.
     pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
         The pseudo-points. Unless refined, ``components_`` is the plain fit of the real rows and
         these, weighted by ones and ``pseudo_weights_``.
@@ -87,7 +99,8 @@ class RegularizedTensorGMM(MomentEstimator):
         The leading eigenvalues of the covariance, a few more than the fit uses. Empty if the
         moments were not formed.
     fit_method_ : {"moments", "likelihood"}
-        "likelihood" if the moments could not identify the model; a warning gives the cause.
+        "likelihood" if the moments could not identify the model, and a warning gives the cause;
+        also for other shapes than spheres, and from a given start.
     lam_ : float
         The penalty's weight as used, ``strength`` included; 0 for a plain fit.
     n_pseudo_ : float
@@ -104,6 +117,8 @@ class RegularizedTensorGMM(MomentEstimator):
     converged_ : bool
         Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
         rounds each changed the score by under 0.0002 nats a row.
+    classes_ : ndarray
+        The classes of ``y``, only if the regularizer has read them.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -127,6 +142,7 @@ class RegularizedTensorGMM(MomentEstimator):
         self,
         n_components: int = 1,
         *,
+        covariance_type: str = "spherical",
         regularizer: Any = None,
         n_pseudo: int | float | str = "auto",
         lam: float | str = "auto",
@@ -136,6 +152,9 @@ class RegularizedTensorGMM(MomentEstimator):
         tol: float = 1e-2,
         refine_iter: int | str = 0,
         robust: bool = True,
+        reg_covar: float = 0.0,
+        means_init: ArrayLike | None = None,
+        weights_init: ArrayLike | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -152,10 +171,30 @@ class RegularizedTensorGMM(MomentEstimator):
             random_state=random_state,
             verbose=verbose,
         )
+        self.covariance_type = covariance_type
         self.robust = robust
+        self.reg_covar = reg_covar
+        self.means_init = means_init
+        self.weights_init = weights_init
 
     def make_model(self) -> MixtureModel:
-        return MixtureModel(self.n_components, self.robust)
+        start = self.means_init, self.weights_init
+        return MixtureModel(
+            self.n_components, self.robust, self.covariance_type, self.reg_covar, *start
+        )
+
+    def _rounds(self) -> int | str:
+        rounds, model = super()._rounds(), self.make_model()
+        by_likelihood = model.covariance_type != "spherical" or (model.has_start and not rounds)
+        return "auto" if by_likelihood else rounds
+
+    def _parameters(self) -> Parameters:
+        if self.covariance_type != (fitted := vars(self).get("covariance_type_", "spherical")):
+            raise ValueError(
+                f"covariance_type changed from {fitted!r} to {self.covariance_type!r} since the "
+                "model was fitted. Set it back, or call fit."
+            )
+        return super()._parameters()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -166,14 +205,31 @@ class RegularizedTensorGMM(MomentEstimator):
     def means_(self) -> Array:
         return self.components_
 
+    @property
+    def precisions_cholesky_(self) -> Array:
+        check_is_fitted(self)
+        return precision_factors(self.covariance_type, self._parameters()["covariances"])
+
+    @property
+    def precisions_(self) -> Array:
+        factors = self.precisions_cholesky_
+        return (
+            factors @ factors.swapaxes(-1, -2) if self.covariance_type in SHAPES[2:] else factors**2
+        )
+
     def predict_proba(self, X: Any) -> Any:
-        """The same as `transform`, but for dense rows only, and unaffected by ``set_output``."""
+        """The same as `transform`, but for dense rows only, and unaffected by ``set_output``.
+
+        With ``classes_``, there is one column for each of them, and none for spare components.
+        """
         # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
         if sp.issparse(X):
             raise TypeError(
                 "predict_proba does not take a sparse matrix. Call transform, which does, and "
                 "gives the same numbers."
             )
+        if hasattr(self, "classes_"):
+            return self._read(X).apply(self._class_shares(), self.classes_.shape, float)
         return self._transform(X)
 
     def predict(self, X: Any) -> Any:
@@ -187,13 +243,13 @@ class RegularizedTensorGMM(MomentEstimator):
         Returns
         -------
         ndarray or dask array of shape (n_samples,)
-            Indices into ``means_``.
+            Indices into ``means_``; with ``classes_``, the most probable class.
         """
-        return self._read(X).apply(partial(_labels, self._parameters()), (), np.intp)
+        return self._predict(X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """`fit`, then `predict` on the same rows."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+        return self.fit(X, y, sample_weight).predict(X)
 
     def _criterion(self, X: Any, price: Callable[[float], float]) -> float:
         source = self._read(X)
@@ -208,7 +264,10 @@ class RegularizedTensorGMM(MomentEstimator):
                     'of n_components, set refine_iter="auto".'
                 )
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return float(count_parameters(n_components, n_features) * price(n_rows) - 2 * total)
+        return float(
+            count_parameters(n_components, n_features, self.covariance_type) * price(n_rows)
+            - 2 * total
+        )
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on ``X``. Lower is better.

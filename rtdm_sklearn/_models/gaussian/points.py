@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import copy
-from typing import NamedTuple
+from itertools import accumulate
+from math import comb
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -53,6 +56,7 @@ class Points:
 
     def __init__(self, centre: Array, variance: float, block: Block) -> None:
         values, self.weights = block
+        self.given = values
         if centre @ centre > _FAR_FROM_ZERO * variance:
             values, centre = _subtract(values, centre)
         self._values, self._offset = values, centre
@@ -80,6 +84,33 @@ class Points:
     def within(self, basis: Array) -> Points:
         """The points' coordinates in ``basis``."""
         return Points(np.zeros(basis.shape[1]), 0.0, Block(self.project(basis).T, self.weights))
+
+    def dense(self, rows: Any) -> Array:
+        values = self._values[rows]
+        return (values.toarray() if sp.issparse(values) else values) - self._offset
+
+    def _powers(self, highest: int) -> tuple[list[Array], Array]:
+        """Powers of the values from the first, and what those values are still offset by."""
+        if sp.issparse(self._values):
+            values, exponents = self._values, range(1, highest + 1)
+            return [with_values(values, values.data**p) for p in exponents], self._offset
+        return list(accumulate([self.dense(np.s_[:])] * highest, mul)), 0 * self._offset
+
+    def scaled_distances(self, means: Array, scales: Array) -> Array:
+        """(K, N) the squared differences from each mean, summed with its ``scales``."""
+        (first, second), offset = self._powers(2)
+        means = means + offset
+        distances = (second @ scales.T - first @ (2 * scales * means).T).T
+        return np.maximum(distances + np.sum(scales * means**2, axis=1)[:, None], 0)
+
+    def power_sums(self, means: Array, coefficients: Array) -> list[Array]:
+        """Each (K, D): the sums of the first, second and fourth powers of those differences."""
+        powers, offset = self._powers(4)
+        sums = [coefficients.sum(axis=1)[:, None], *(coefficients @ power for power in powers)]
+        shift = -(means + offset)
+        return [
+            sum(comb(p, i) * sums[i] * shift ** (p - i) for i in range(p + 1)) for p in (1, 2, 4)
+        ]
 
     def pull(self, coefficients: Array) -> Array:
         """The combinations of the points that the rows of ``coefficients`` give."""

@@ -146,8 +146,11 @@ def outlier_notes(lightened: Lightened) -> Notes:
     return (DataWarning(message),) if n_lost else ()
 
 
-def screen(rows: Rows, n_components: int, robust: bool, carried: Cells | None = None) -> Screening:
-    """Two passes, and more if any row is far. A stream's ``carried`` rows were judged before."""
+def screen(rows: Rows, n_components: int, leeway: float, carried: Cells | None = None) -> Screening:
+    """Two passes, and more if any row is far. A stream's ``carried`` rows were judged before.
+
+    ``leeway`` multiplies the squared radius, and may be infinite.
+    """
     n_rows, centre, variance = _centre(rows, carried)
     count = n_rows
     for _ in range(_RECENTRINGS):
@@ -156,10 +159,10 @@ def screen(rows: Rows, n_components: int, robust: bool, carried: Cells | None = 
         histogram = points.sum(_histogram)
         largest = 2 ** _OCTAVES[np.flatnonzero(histogram)[-1]]
         limit = _limit(add(histogram, gone and _histogram(gone.points())))
-        if not robust or largest <= limit:
+        if largest <= leeway * limit:
             radius = np.sqrt(max(0.6 * limit, largest) if limit < np.inf else largest)
             return Screening(cut, rows, points, centre, variance, n_rows, radius)
-        cut, before = cut._replace(limit=limit), count
+        cut, before = cut._replace(limit=leeway * limit), count
         count, centre, variance = _centre(rows.map(cut.clean), carried)
         if abs(count - before) < 0.01:
             break

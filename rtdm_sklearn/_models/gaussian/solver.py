@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter, methodcaller
-from typing import TYPE_CHECKING
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._core.arrays import Array, normalize, ratio
+from ..._core.arrays import Array, ratio
 from ..._core.evidence import Pull, shrink
 from ..._core.parameters import NotIdentified, Parameters
 from ..._core.result import Result
@@ -19,14 +19,13 @@ from ..._core.solver import MomentFit, Notes, Round, Solver
 from ..._core.spaces import Scale
 from ..._core.stream import Folded, Stream, Summary, Update
 from ...exceptions import IdentifiabilityWarning
-from . import streams
-from .cells import Cells
+from . import knowledge, starts, streams
 from .data import Sample, sample
-from .density import Statistics, count_parameters, expect, maximize, mixture_parameters
+from .density import Statistics, expect, expect_gated, maximize, mixture_parameters
 from .moments import find_subspace, signal_to_noise
 from .pseudo import PseudoPoints
 from .screening import outlier_notes, screen
-from .splitting import merge, split
+from .shapes import count_parameters
 from .summary import CentralMoments
 
 if TYPE_CHECKING:
@@ -56,50 +55,32 @@ def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> St
     return data.points.sum(partial(expect, data.centred(parameters), with_sums))
 
 
-def _maximize(
-    data: Sample, parameters: Parameters, statistics: Statistics, pulled: Array | None = None
-) -> Parameters:
-    result = maximize(data.centred(parameters), statistics, data.floor, pulled)
-    if statistics.sums is None:
-        return result.replace(components=parameters.components)
-    return result.replace(components=result.components + data.centre)
-
-
-def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
-    means, counts, squares = cells
-    usual = squares.sum() / data.count if pooled else np.median(ratio(squares, counts))
-    variances = np.full(len(means), usual) if pooled else (squares + usual) / (counts + 1)
-    variances = np.maximum(variances / means.shape[1], data.floor)
-    return mixture_parameters(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
-
-
-def _cells(data: Sample, n_components: int, basis: Array | None = None) -> Cells:
-    """A start for EM, from the rows or from their coordinates in ``basis``."""
-    points, carried = data.screening.points, data.carried
-    if basis is not None:
-        points = points.map(methodcaller("within", basis))
-    cells = split(points, len(data.centre) if basis is None else basis.shape[1], n_components)
-    if basis is not None:
-        cells = cells._replace(means=cells.means @ basis.T)
-    cells = merge(cells.joined(carried), n_components)
-    if basis is None:
-        return cells
-    squares = data.count * len(basis) * data.variance - cells.counts @ np.sum(
-        cells.means**2, axis=1
-    )
-    return cells._replace(squares=squares * normalize(cells.counts))
-
-
 @dataclass(frozen=True)
 class MixtureSolver(Solver[Sample]):
     model: MixtureModel
 
     likelihood_needs_no_moments = True
+    other_parameters = ("weights", "covariances")
 
     def prepare(self, rows: Rows) -> Sample:
-        return sample(screen(rows, self.model.n_components, self.model.robust), rows)
+        return sample(screen(rows, self.model.n_components, self.model.leeway), rows)
 
-    def fit_moments(self, data: Sample) -> MomentFit:
+    def _maximize(
+        self, data: Sample, last: Parameters, statistics: Statistics, pulled: Array | None = None
+    ) -> Parameters:
+        found = maximize(data.centred(last), statistics, data.floor, pulled)
+        means = last.components if statistics.sums is None else found.components + data.centre
+        return found.replace(
+            components=means, covariances=found["covariances"] + self.model.reg_covar
+        )
+
+    def _given_start(self, data: Sample) -> Parameters | None:
+        model = self.model
+        if data.previous is not None or not model.has_start:
+            return None
+        return starts.given(data, model.n_components, model.means_init, model.weights_init)
+
+    def _decompose(self, data: Sample) -> MomentFit:
         size, n_features = self.model.n_components, len(data.centre)
         if size > n_features:
             cause = (
@@ -118,7 +99,16 @@ class MixtureSolver(Solver[Sample]):
         ).values()
         variances = np.maximum(noise, max(1e-3 * data.variance, data.floor))
         found = self.calibrate(data, mixture_parameters(means + data.centre, weights, variances))
-        data = replace(data, has_clear_signal=size == 1 or signal[0] > _CLEAR_SIGNAL)
+        clear = size == 1 or signal[0] > _CLEAR_SIGNAL
+        return MomentFit(replace(data, has_clear_signal=clear, signal=signal), found.sorted())
+
+    def fit_moments(self, data: Sample) -> MomentFit:
+        if self.model.has_start:
+            return MomentFit(data, None)
+        data, found, cause = self._decompose(data)
+        if found is None:
+            return MomentFit(data, None, cause)
+        size, n_features, signal = self.model.n_components, len(data.centre), data.signal
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
         weak = size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL
         if weak or data.screening.clusters is not None:
@@ -132,13 +122,13 @@ class MixtureSolver(Solver[Sample]):
                     "plane, or there are too many components or too few rows)"
                 )
                 return MomentFit(data, None, cause if weak else "a few far rows outweigh the rest")
-        return MomentFit(data, found.sorted())
+        return MomentFit(data, found)
 
     def _ascend(self, data: Sample, parameters: Parameters) -> tuple[float, Parameters]:
         previous = -np.inf
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             statistics = _expect(data, parameters, with_sums=True)
-            parameters = _maximize(data, parameters, statistics)
+            parameters = self._maximize(data, parameters, statistics)
             if statistics.log_likelihood - previous < _SETTLED * data.count:
                 break
             previous = statistics.log_likelihood
@@ -147,14 +137,11 @@ class MixtureSolver(Solver[Sample]):
     def fit_likelihood(self, data: Sample) -> Parameters:
         if data.by_likelihood is not None:
             return data.by_likelihood
-        size, far = self.model.n_components, data.screening.clusters
-        starts = [
-            data.previous,
-            _from_cells(data, _cells(data, size)),
-            far and _from_cells(data, merge(far, size), pooled=False),
-        ]
-        ends = [self._ascend(data, start) for start in starts if start]
-        return max(ends, key=itemgetter(0))[1].sorted()
+        if given := self._given_start(data):
+            return self._ascend(data, given)[1]
+        size = self.model.n_components
+        found = data.previous, starts.by_splitting(data, size), starts.with_far_clusters(data, size)
+        return max((self._ascend(data, s) for s in found if s), key=itemgetter(0))[1].sorted()
 
     def pseudo_rows(
         self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
@@ -163,7 +150,8 @@ class MixtureSolver(Solver[Sample]):
 
     def calibrate(self, data: Sample, parameters: Parameters) -> Parameters:
         for _ in range(_CALIBRATION_ROUNDS):
-            before, parameters = parameters, _maximize(data, parameters, _expect(data, parameters))
+            before, found = parameters, self._maximize(data, parameters, _expect(data, parameters))
+            parameters = knowledge.penalized("spherical", data, found)
             ratios = parameters["covariances"] / before["covariances"]
             change = np.abs(np.log(ratios)) @ parameters.weights
             if change + np.abs(parameters.weights - before.weights).sum() < _CALIBRATED:
@@ -182,24 +170,40 @@ class MixtureSolver(Solver[Sample]):
         lost = score - self.log_likelihood(data, parameters) / data.count
         one_cluster = -n_features / 2 * (np.log(2 * np.pi * max(data.variance, data.floor)) + 1)
         # The plain fit owes this much of its likelihood to overfitting.
-        overfit = count_parameters(len(plain.weights), n_features) / data.count
+        overfit = (
+            count_parameters(len(plain.weights), n_features, self.model.covariance_type)
+            / data.count
+        )
         return float(lost / (_BUDGET * max(score - one_cluster, 1) + overfit))
 
     def em_step(self, data: Sample, last: Round, pull: Pull) -> Round:
-        statistics = _expect(data, last.parameters, with_sums=True)
-        found, learned, cost = _maximize(data, last.parameters, statistics), None, 0.0
+        step = partial(expect_gated, data.centred(last.parameters), pull.gate)
+        if pull.gate is None:
+            statistics, gates = _expect(data, last.parameters, with_sums=True), None
+        else:
+            statistics, gates = data.points.sweep(step, last.state)
+        counts, learned, cost = statistics.counts, None, 0.0
+        found = self._maximize(data, last.parameters, statistics)
         if not pull.is_empty:
-            means, learned, cost = shrink(
-                self.model.space, found.components, statistics.counts, self.scale(data, found), pull
+            scale = self.scale(data, found)
+            means, learned, cost = shrink(self.model.space, found.components, counts, scale, pull)
+            found = self._maximize(data, last.parameters, statistics, means - data.centre)
+            masses = knowledge.total_masses(pull, learned, len(counts))
+            target, rows = knowledge.known(data, "covariances", masses)
+            variances = found["covariances"] + ratio(rows, rows + counts) * (
+                target - found["covariances"]
             )
-            found = _maximize(data, last.parameters, statistics, means - data.centre)
-        return Round(found, (statistics.log_likelihood - cost) / data.count, None, learned)
+            weights = knowledge.mixing_weights(data, counts, masses)
+            found = found.replace(weights=weights, covariances=variances)
+        found = knowledge.penalized("spherical", data, found)
+        return Round(found, (statistics.log_likelihood - cost) / data.count, gates, learned)
 
     def start_at(
         self, data: Sample, plain: Parameters, components: Array, held: Array
     ) -> Parameters:
         variances = np.full(len(components), plain.weights @ plain["covariances"])
-        return super().start_at(data, plain, components, held).replace(covariances=variances)
+        start = super().start_at(data, plain, components, held).replace(covariances=variances)
+        return knowledge.at_targets("spherical", data, start)
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)
@@ -207,16 +211,19 @@ class MixtureSolver(Solver[Sample]):
             return self.fit_likelihood(data)
         if data.subspace is None or size == 1 or n_features < _MANY_FEATURES * size:
             return None
-        return _from_cells(data, _cells(data, size, data.subspace.basis))
+        return starts.by_splitting(data, size, data.subspace.basis)
 
-    def review(self, data: Sample, parameters: Parameters, by_moments: bool) -> Notes:
+    def _repeated(self, data: Sample, parameters: Parameters) -> Array:
+        """Components nearer than two deviations form a single bump; the lighter one is spare."""
         means, variances = parameters.components, parameters["covariances"]
-        # Components nearer than two deviations form a single bump; the lighter one is spare.
         close = cdist(means, means, "sqeuclidean") < 4 * np.minimum.outer(variances, variances)
         ranks = np.argsort(parameters.heaviest_first())
-        spare = (close & np.greater.outer(ranks, ranks)).any(axis=1) & data.has_clear_signal
+        return (close & np.greater.outer(ranks, ranks)).any(axis=1) & data.has_clear_signal
+
+    def review(self, data: Sample, parameters: Parameters, by_moments: bool) -> Notes:
+        means = parameters.components
         empty = parameters.weights * data.count < min(1.5, 0.1 * data.count / len(means))
-        dead = np.flatnonzero(spare | empty).tolist()
+        dead = np.flatnonzero(self._repeated(data, parameters) | empty).tolist()
         message = (
             f"The data support fewer than n_components={len(means)} clusters: components {dead} "
             "are dead (they hold almost no rows, or repeat another). Lower n_components, remove "
@@ -229,16 +236,19 @@ class MixtureSolver(Solver[Sample]):
             return None
         return CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
 
+    def attributes(self, data: Sample, state: Any) -> dict[str, Any]:
+        return {"covariance_type": self.model.covariance_type}
+
     def screened(self, data: Sample, names: Array | None) -> tuple[dict[str, Array], Notes]:
         return data.lightened.as_attribute(), outlier_notes(data.lightened)
 
     def fold(self, update: Update, rows: Rows) -> Folded:
-        return streams.fold(update, rows, self.model.n_components, self.model.robust)
+        return streams.fold(update, rows, self.model.n_components, self.model.leeway)
 
     def prepare_stream(self, update: Update, after: Stream) -> Sample:
-        return streams.prepare(update, after, self.model.n_components, self.model.robust)
+        return streams.prepare(update, after, self.model.n_components, self.model.leeway)
 
     def carry(self, result: Result, held: Block | None) -> Summary | None:
-        if held is None and not result.lam:  # then the answer itself says as much
+        if held is None and result.penalties is None:  # then the answer itself says as much
             return None
         return streams.carry(result.data, result.parameters, held).to_summary()

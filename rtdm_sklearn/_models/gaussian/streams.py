@@ -34,9 +34,9 @@ def _carried(update: Update) -> Cells | None:
     return Cells(previous.components, counts, counts * n_features * previous["covariances"])
 
 
-def _screen(update: Update, n_components: int, robust: bool) -> Screening:
+def _screen(update: Update, n_components: int, leeway: float) -> Screening:
     """Outliers are judged against all that was seen, not against the chunk alone."""
-    return screen(update.at_hand(), n_components, robust, _carried(update))
+    return screen(update.at_hand(), n_components, leeway, _carried(update))
 
 
 def _is_outlier(cut: Cut, block: Block) -> Array:
@@ -48,8 +48,8 @@ def _inliers(screening: Screening, block: Block) -> Points:
     return Points(screening.centre, screening.variance, Block(block.values, weights))
 
 
-def fold(update: Update, rows: Rows, n_components: int, robust: bool) -> Folded:
-    screening, summary = _screen(update, n_components, robust), update.before.summary
+def fold(update: Update, rows: Rows, n_components: int, leeway: float) -> Folded:
+    screening, summary = _screen(update, n_components, leeway), update.before.summary
     centre, points = screening.centre, rows.map(partial(_inliers, screening))
     if summary is not None:
         points = JoinedRows(points, CentralMoments.from_summary(summary).around(centre))
@@ -58,8 +58,8 @@ def fold(update: Update, rows: Rows, n_components: int, robust: bool) -> Folded:
     return Folded(summary, set_aside=partial(_is_outlier, screening.cut))
 
 
-def prepare(update: Update, after: Stream, n_components: int, robust: bool) -> Sample:
-    screening = _screen(update, n_components, robust)
+def prepare(update: Update, after: Stream, n_components: int, leeway: float) -> Sample:
+    screening = _screen(update, n_components, leeway)
     rows = LocalRows([screening.cut.clean(after.sample())])
     data = sample(screening, update.chunk, _carried(update))
     data = replace(data, rows=rows, n_samples=after.n_samples)

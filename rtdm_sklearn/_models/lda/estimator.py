@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
 
 from ..._core.arrays import Array, Sparse
+from ..._core.penalty import requires_y
 from ..._estimator import MomentEstimator
 from ..._input.arguments import check_count
 from .inference import scores_and_tokens
@@ -105,6 +107,8 @@ class RegularizedTensorLDA(MomentEstimator):
     converged_ : bool
         Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
         rounds each changed the score by under 0.0002 nats a token.
+    classes_ : ndarray
+        The classes of ``y``, only if the regularizer has read them.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -167,6 +171,22 @@ class RegularizedTensorLDA(MomentEstimator):
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))
+
+    @available_if(lambda self: hasattr(self, "classes_") or requires_y(self.regularizer))
+    def predict(self, X: Any) -> Any:
+        """The class whose topic has the largest share. It needs `~.regularizers.Labels`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Counts.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            Entries of ``classes_``.
+        """
+        return self._predict(X)
 
     def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The exponential of minus the log-likelihood per token. Lower is better.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.arrays import Array
@@ -58,6 +59,8 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         The fitted clone of ``model``.
     components_ : ndarray of shape (n_components, n_words)
         The topics of ``model_``.
+    classes_ : ndarray
+        Its classes, if it has any.
 
     Examples
     --------
@@ -91,7 +94,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
                 getattr(request, method).add_request(param="sample_weight", alias=alias)
         return request
 
-    def _fit(self, texts: Any, sample_weight: ArrayLike | None) -> Any:
+    def _fit(self, texts: Any, y: Any, sample_weight: ArrayLike | None) -> Any:
         if not hasattr(self.vectorizer, "get_feature_names_out"):
             raise TypeError(
                 "vectorizer must have get_feature_names_out, as CountVectorizer does; got "
@@ -111,7 +114,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         terms = partial(_terms, peeled(vectorizer), names, frozenset(names))
         regularizer = for_text(model.regularizer, terms)
         model.set_params(feature_names=names, regularizer=regularizer)
-        model.set_output(transform="default").fit(counts, sample_weight=sample_weight)
+        model.set_output(transform="default").fit(counts, y, sample_weight)
         self.__dict__.update(vectorizer_=vectorizer, model_=model)
         return counts
 
@@ -122,8 +125,8 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         ----------
         X : iterable of str
             The documents.
-        y : None
-            Ignored.
+        y : array-like of shape (n_samples,), optional
+            Their classes, for `~rtdm_sklearn.regularizers.Labels`. Otherwise it is ignored.
         sample_weight : array-like of shape (n_samples,), optional
             The documents' weights in the topic model.
 
@@ -132,12 +135,12 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         self : object
             The fitted estimator.
         """
-        self._fit(X, sample_weight)
+        self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """`fit`, then `transform`, reading the texts once."""
-        counts = self._fit(X, sample_weight)
+        counts = self._fit(X, y, sample_weight)
         return self.model_.transform(counts)
 
     def _counts(self, texts: Any) -> Any:
@@ -152,6 +155,16 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         """Each text's topic shares; see `RegularizedTensorLDA.transform`."""
         counts = self._counts(X)
         return self.model_.transform(counts)
+
+    @property
+    def classes_(self) -> Array:
+        return self.model_.classes_
+
+    @available_if(lambda self: hasattr(getattr(self, "model_", self.model), "predict"))
+    def predict(self, X: Any) -> Array:
+        """Each text's class; see `RegularizedTensorLDA.predict`."""
+        counts = self._counts(X)
+        return self.model_.predict(counts)
 
     def score_samples(self, X: Any) -> Array:
         """Each text's log-likelihood; see `RegularizedTensorLDA.score_samples`."""

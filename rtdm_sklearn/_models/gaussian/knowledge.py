@@ -1,0 +1,113 @@
+"""What a regularizer says of a mixture's weights and covariances, in the M-step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import autograd.numpy as anp
+import numpy as np
+from autograd import value_and_grad
+from scipy.optimize import minimize
+
+from ..._core.arrays import Array, normalize, ratio
+from ..._core.evidence import Anchor, Pull
+from ..._core.parameters import Parameters
+from .data import Sample
+from .shapes import as_shape, converted, per_component
+
+# Fixed: a budget for each M-step under a penalty.
+_STEPS = 100
+
+
+def total_masses(pull: Pull, learned: Anchor | None, size: int) -> Array:
+    """(K,) the rows that all targets add to each component."""
+    return sum((a.masses for a in (*pull.given, learned) if a is not None), np.zeros(size))
+
+
+def known(data: Sample, name: str, masses: Array, n_axes: int = 1) -> tuple[Array, Array]:
+    """A parameter's target, zero where there is none, and the rows that it weighs."""
+    target = data.other_targets.get(name)
+    if target is None:
+        return np.zeros((len(masses), *[1] * (n_axes - 1))), 0 * masses
+    masses = masses * ~np.isnan(target).reshape(len(target), -1).any(axis=1)
+    return converted(np.nan_to_num(target), n_axes, len(data.centre)), masses
+
+
+def mixing_weights(data: Sample, counts: Array, masses: Array) -> Array:
+    """A target only says how the components that have one share their rows."""
+    target, masses = known(data, "weights", masses)
+    own, held = counts + 1e-9 * counts.sum(), masses > 0
+    if not held.any():
+        return normalize(own)
+    # The least trusted components count most: one that the data reject has another share too.
+    mass = held.sum() ** 2 / np.sum(1 / masses[held])
+    share = held * mass / (mass + own @ held)
+    return normalize(own + share * (ratio(target, target @ held) * (own @ held) - own))
+
+
+def at_targets(shape: str, data: Sample, start: Parameters) -> Parameters:
+    """``start``, with the covariances and weights of the targets."""
+    own, ones = per_component(shape, start), np.ones(len(start.weights))
+    target, held = known(data, "covariances", ones, own.ndim)
+    own = own + 0.9 * held.reshape(-1, *[1] * (own.ndim - 1)) * (target - own)
+    weights = mixing_weights(data, start.weights, ones)
+    return start.replace(
+        weights=weights, covariances=as_shape(shape, own, weights, len(data.centre))
+    )
+
+
+def _least(cost: Callable[[Array], tuple[Array, Array]], penalty: Callable, steps: Array) -> Array:
+    """The parameter at which cost plus penalty is least. ``steps`` are its standard errors."""
+
+    def loss(flat: Array) -> Array:
+        nats, parameter = cost(anp.reshape(flat, steps.shape) * steps)
+        return nats + penalty(parameter)
+
+    options = {"maxiter": _STEPS, "ftol": 1e-15}
+    found = minimize(
+        value_and_grad(loss), np.zeros(steps.size), jac=True, method="L-BFGS-B", options=options
+    )
+    return cost(found.x.reshape(steps.shape) * steps)[1]
+
+
+def _weights_cost(counts: Array, moves: Array) -> tuple[Array, Array]:
+    weights = counts * anp.exp(30 * anp.tanh(moves / 30))
+    weights = weights / anp.sum(weights)
+    return -anp.dot(counts, anp.log(weights / normalize(counts))), weights
+
+
+def _variances_cost(variances: Array, entries: Array, moves: Array) -> tuple[Array, Array]:
+    moves = 30 * anp.tanh(moves / 30)
+    return anp.sum(entries * (moves + anp.exp(-moves) - 1)) / 2, variances * anp.exp(moves)
+
+
+def _matrices_cost(factors: Array, rows: Array, moves: Array) -> tuple[Array, Array]:
+    """The moves make a triangular root of the precision, in units of the unpenalized one."""
+    identity = np.eye(factors.shape[-1])
+    logs = 10 * anp.tanh(moves * identity / 10)
+    roots = moves * np.tri(len(identity), k=-1) + identity * anp.exp(logs)
+    half = anp.matmul(anp.linalg.inv(roots), factors.swapaxes(-1, -2))
+    nats = anp.sum(rows * (roots**2 - identity - 2 * logs)) / 2
+    return nats, anp.matmul(anp.swapaxes(half, -1, -2), half)
+
+
+def penalized(shape: str, data: Sample, found: Parameters) -> Parameters:
+    """An M-step's answer, under the regularizer's penalties on the weights and covariances."""
+    counts, covariances = data.n_samples * found.weights + 1e-9, found["covariances"]
+    if penalty := data.other_values.get("weights"):
+        weights = _least(lambda m: _weights_cost(counts, m), penalty, (counts + 1) ** -0.5)
+        found = found.replace(weights=weights)
+    if penalty := data.other_values.get("covariances"):
+        rows = (
+            counts.sum()
+            if shape == "tied"
+            else (counts + 1).reshape(-1, *[1] * (covariances.ndim - 1))
+        )
+        rows = rows * (found.components.shape[1] if shape == "spherical" else 1)
+        cost: Callable = _variances_cost
+        base = covariances
+        if shape in ("tied", "full"):
+            cost, base = _matrices_cost, np.linalg.cholesky(covariances)
+        steps = np.ones_like(covariances) / np.sqrt(rows)
+        found = found.replace(covariances=_least(lambda m: cost(base, rows, m), penalty, steps))
+    return found

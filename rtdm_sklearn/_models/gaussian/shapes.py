@@ -1,0 +1,128 @@
+"""The four shapes of a mixture's covariances, in scikit-learn's layout.
+
+"spherical" is (K,), "diag" (K, D), "tied" (D, D) and "full" (K, D, D).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..._core.arrays import Array, chunks
+from ..._core.parameters import Axes, Parameters
+from .points import Points
+
+SHAPES = ("spherical", "diag", "tied", "full")
+# Fixed, as documented: the most numbers in the K arrays of D x D that "tied" and "full" need.
+_MAX_ENTRIES = 25_000_000
+
+
+def axes_of(shape: str) -> Axes:
+    return {"covariances": ()} if shape == "tied" else {}
+
+
+def shaped(shape: str, means: Array, weights: Array, covariances: Array) -> Parameters:
+    arrays = {"components": means, "weights": weights, "covariances": covariances}
+    return Parameters(arrays, axes_of(shape))
+
+
+def layout(shape: str, n_components: int, n_features: int) -> tuple[int, ...]:
+    square = (n_features, n_features)
+    layouts = (n_components,), (n_components, n_features), square, (n_components, *square)
+    return layouts[SHAPES.index(shape)]
+
+
+def check_size(shape: str, n_components: int, n_features: int) -> None:
+    n_entries = n_components * n_features**2
+    if shape in ("tied", "full") and n_entries > _MAX_ENTRIES:
+        raise ValueError(
+            f"covariance_type={shape!r} with n_components={n_components} and "
+            f"n_features={n_features} would need about {160 * n_entries / 1e9:,.0f} GB of memory. "
+            f"The limit is n_components * n_features ** 2 <= {_MAX_ENTRIES:,}. Use "
+            "covariance_type='diag', or reduce the features with PCA."
+        )
+
+
+def count_parameters(n_components: int, n_features: int, shape: str = "spherical") -> int:
+    free = int(np.prod(layout(shape, n_components, n_features)))
+    if shape in ("tied", "full"):
+        free = free // n_features * (n_features + 1) // 2
+    return n_components * (n_features + 1) - 1 + free
+
+
+def per_component(shape: str, parameters: Mapping[str, Array]) -> Array:
+    """The covariances with a first axis of K: a view of (K,), (K, D) or (K, D, D)."""
+    covariances, size = parameters["covariances"], len(parameters["weights"])
+    return (
+        np.broadcast_to(covariances, (size, *covariances.shape)) if shape == "tied" else covariances
+    )
+
+
+def converted(covariances: Array, n_axes: int, n_features: int) -> Array:
+    """Covariances of (K,), (K, D) or (K, D, D), as the one of those with ``n_axes``."""
+    if covariances.ndim == n_axes:
+        return covariances
+    if covariances.ndim == 3:
+        covariances = np.diagonal(covariances, axis1=1, axis2=2)
+    size = len(covariances)
+    variances = np.broadcast_to(covariances.reshape(size, -1), (size, n_features))
+    if n_axes == 3:
+        return variances[:, :, None] * np.eye(n_features)
+    return variances.copy() if n_axes == 2 else variances.mean(axis=1)
+
+
+def as_shape(shape: str, covariances: Array, weights: Array, n_features: int) -> Array:
+    """Covariances with a first axis of K, in the layout of ``shape``."""
+    found = converted(covariances, min(SHAPES.index(shape) + 1, 3), n_features)
+    return np.tensordot(weights, found, 1) if shape == "tied" else found
+
+
+def inverse_factors(matrices: Array) -> Array:
+    """For each matrix, the upper triangular ``U`` for which ``U U'`` is its inverse."""
+    factors = np.linalg.cholesky(matrices).reshape(-1, *matrices.shape[-2:])
+    return np.reshape([lapack.dtrtri(factor, lower=1)[0].T for factor in factors], matrices.shape)
+
+
+def precision_factors(shape: str, covariances: Array) -> Array:
+    return inverse_factors(covariances) if shape in ("tied", "full") else covariances**-0.5
+
+
+class Density:
+    """Gaussians of a shape other than spherical, around the centre that the points have."""
+
+    def __init__(self, shape: str, centred: Mapping[str, Array]) -> None:
+        self.shape, self.means = shape, centred["components"]
+        self.log_weights = np.log(centred["weights"])[:, None]
+        self.factors = precision_factors(shape, centred["covariances"])
+        roots = self.factors if shape == "diag" else np.diagonal(self.factors, axis1=-2, axis2=-1)
+        # Minus twice the log-density at each mean.
+        self.heights = np.sum(np.log(2 * np.pi / roots**2), axis=-1).reshape(-1, 1)
+
+    def distances(self, points: Points) -> Array:
+        """(K, N) squared Mahalanobis distances."""
+        if self.shape == "diag":
+            return points.scaled_distances(self.means, self.factors**2)
+        distances = np.empty((len(self.means), len(points.weights)))
+        means = (self.means[:, None, :] @ self.factors).reshape(len(self.means), 1, -1)
+        for part in chunks(len(points.weights), self.means.size, 1 << 17):
+            whitened = points.dense(part) @ self.factors - means
+            distances[:, part] = np.einsum("knd,knd->kn", whitened, whitened)
+        return distances
+
+    def log_joint(self, points: Points) -> Array:
+        return self.log_weights - (self.distances(points) + self.heights) / 2
+
+
+def draw(
+    shape: str, parameters: Mapping[str, Array], n_samples: int, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    means, weights = parameters["components"], parameters["weights"]
+    labels = random.choice(len(weights), size=n_samples, p=weights)
+    noise = random.standard_normal((n_samples, means.shape[1]))
+    for k, covariance in enumerate(per_component(shape, parameters)):
+        own = noise[labels == k]
+        root = np.linalg.cholesky(covariance).T if covariance.ndim == 2 else np.sqrt(covariance)
+        noise[labels == k] = own @ root if covariance.ndim == 2 else own * root
+    return means[labels] + noise, labels

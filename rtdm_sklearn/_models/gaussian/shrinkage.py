@@ -1,0 +1,185 @@
+"""Covariances that borrow from each other, by as much as predicts left-out rows best.
+
+Each covariance gains some pseudo-rows of the pooled one, whose correlations are weakened. A ridge
+covers columns that seldom vary, and a last factor allows for new rows lying further out.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ..._core.arrays import Array, chunks, ratio
+from ..._core.rows import Rows
+from .points import Points
+from .scatter import Clusters, Influence, left_out
+from .shapes import converted, inverse_factors
+
+# Fixed: the pseudo-rows that are tried; the steps that the log-odds of the weakening may take, and
+# their bound.
+_ROWS = 2.0 ** np.arange(-2, 16)
+_STEPS = np.array([-2.0, 0.0, 2.0])
+_ODDS_BOUND = 12.0
+# Derived: at so many pseudo-rows, all covariances are one.
+_TIED_ROWS = 1e12
+
+
+class Shrinkage(NamedTuple):
+    rows: float = 16.0
+    weakening: float = 0.25  # the share of each correlation that the pooled covariance loses
+    ridge: Array = 0.0  # (D,)
+    factor: float = 1.0
+
+    def toward(self, other: Shrinkage, share: float) -> Shrinkage:
+        return Shrinkage(*(a ** (1 - share) * b**share for a, b in zip(self, other, strict=True)))
+
+
+class Evidence(NamedTuple):
+    """Clusters, with whatever a prior adds to their covariances."""
+
+    clusters: Clusters
+    freedom: Array  # (K,) the rows behind each scatter matrix
+    counts: Array  # (K,) the rows behind each mean
+
+    @property
+    def pooled(self) -> Array:
+        return self.clusters.scatters.sum(axis=0) / self.freedom.sum()
+
+
+def _weakened(pooled: Array, weakening: Array, ridge: Array) -> Array:
+    identity, weakening = np.eye(len(pooled)), np.reshape(weakening, (-1, 1, 1))
+    # The last term keeps collinear columns clear of rounding.
+    return pooled * (1 - weakening * (1 - identity)) + identity * (ridge + 1e-12 * pooled)
+
+
+def covariances(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Array:
+    (clusters, freedom, _), (rows, weakening, ridge, factor) = evidence, shrinkage
+    if shape == "diag":
+        scatters, pooled = np.maximum(clusters.scatters, 0), np.maximum(evidence.pooled, 0)
+        return (scatters + rows * pooled) / (freedom + rows)[:, None] + ridge
+    prior = _weakened(evidence.pooled, weakening, ridge)[0]
+    if shape == "tied":
+        return factor * prior
+    own = clusters.scatters + clusters.times(freedom, ridge * np.eye(len(prior)))
+    return clusters.times(factor / (freedom + rows), own + rows * prior)
+
+
+def _influence(evidence: Evidence, k: Any, rows: Array, weakening: Array) -> Influence:
+    total = evidence.freedom.sum()
+    freedom = evidence.freedom[k] + rows
+    share = (1 + rows * (1 - weakening) / total) / freedom
+    return Influence(evidence.counts[k], freedom, share)
+
+
+def influence(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Influence | None:
+    if shape == "diag":
+        return None
+    found = _influence(evidence, np.s_[:, None], shrinkage.rows, shrinkage.weakening)
+    return found._replace(share=found.share * shrinkage.factor)
+
+
+def _expected(costs: Array, values: Array) -> tuple[Array, Array]:
+    """The mean of ``values`` under the posterior that costs in nats give, and the evidence."""
+    least = costs.min(axis=-1, keepdims=True)
+    weights = np.exp(least - costs)
+    total = weights.sum(axis=-1)
+    return np.sum(weights * values, axis=-1) / total, least[..., 0] - np.log(total)
+
+
+def _column_cost(counts: Array, squares: Array, fourth: Array, scale: Array, rest: Array) -> float:
+    """The nats of left-out entries, under variances of ``scale * squares + rest``.
+
+    The fourth powers tell how many entries make up each column's squares: one, if it varies once.
+    """
+    n_large = np.clip(ratio(squares**2, fourth), np.minimum(counts, 1), counts)
+    usual = scale * squares + rest
+    without = scale * squares * (1 - 1 / np.maximum(n_large, 1)) + rest
+    nats = (counts - n_large) * np.log(usual) + n_large * np.log(without) + squares / without
+    return float(nats.sum() / 2)
+
+
+def ridge_for(evidence: Evidence, fourth: Array, floor: float) -> Array:
+    """(D,) a column that has seldom varied gains one deviation of the usual size."""
+    total, unit = evidence.freedom.sum(), max(floor, 1e-70)
+    variances = np.maximum(converted(evidence.pooled[None], 2, fourth.shape[1])[0], 0)
+    real = variances / (variances + 1e-3 * unit)  # not just rounding
+    n_large = real * ratio((total * variances) ** 2, fourth.sum(axis=0))
+    seldom = np.exp(-n_large)
+    usual = ratio((1 - seldom) @ np.log(variances + unit), np.sum(1 - seldom))
+    return seldom * (np.exp(usual) if (seldom < 1).any() else floor) / total + 1e-3 * floor
+
+
+def _choose_diagonal(evidence: Evidence, fourth: Array, ridge: Array) -> Shrinkage:
+    freedom, squares = evidence.freedom[:, None] + 1e-9, np.maximum(evidence.clusters.scatters, 0)
+    others = np.maximum(evidence.pooled - squares / freedom.sum(), 0)
+    costs = []
+    for rows in _ROWS:
+        scale = (1 + rows / freedom.sum()) / (freedom + rows)
+        rest = rows * others / (freedom + rows) + ridge
+        costs.append(_column_cost(freedom, squares, fourth, scale, rest))
+    return Shrinkage(float(np.exp(_expected(np.array(costs), np.log(_ROWS))[0])), 1.0, ridge)
+
+
+class _Candidates:
+    """Covariances for a grid of B weakenings and A pseudo-rows, in their common eigenvectors."""
+
+    def __init__(self, shape: str, evidence: Evidence, weakenings: Array, ridge: Array) -> None:
+        clusters, freedom, _ = self._evidence = evidence
+        self._weakenings = weakenings[:, None, None]
+        self.rows = _ROWS if shape == "full" else np.array([_TIED_ROWS])
+        factors = inverse_factors(_weakened(evidence.pooled, weakenings, ridge))
+        heights = -2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+        size, (n_weakenings, n_features) = len(freedom), factors.shape[:2]
+        values = np.zeros((size, n_weakenings, n_features))
+        self._axes = np.broadcast_to(factors, (size, *factors.shape))
+        if shape == "full":
+            own = clusters.scatters + clusters.times(freedom, ridge * np.eye(n_features))
+            values, vectors = np.linalg.eigh(factors.swapaxes(1, 2) @ own[:, None] @ factors)
+            self._axes = factors @ vectors
+        # (K, B, D, A), and (K, B, A)
+        self._precisions = (freedom[:, None, None, None] + self.rows) / (
+            np.maximum(values, 0)[..., None] + self.rows
+        )
+        self._heights = heights[:, None] - np.log(self._precisions).sum(axis=2)
+
+    def costs(self, points: Points, held: Any) -> tuple[Array, Any]:
+        """A sweep's step: the left-out rows' weight, log-determinants and distances, (3, B, A)."""
+        shares, total = held[1], np.zeros((3, *self._heights.shape[1:]))
+        for k, mean in enumerate(self._evidence.clusters.means):
+            moved = _influence(self._evidence, k, self.rows, self._weakenings)
+            inside = np.flatnonzero(shares[k] > 0.02)
+            for part in chunks(len(inside), len(mean), 1 << 18):
+                rows = inside[part]
+                weights = (shares[k, rows] - 0.02) * points.weights[rows]
+                own = shares[k, rows] * np.minimum(points.weights[rows], 1)
+                squares = np.square((points.dense(rows) - mean) @ self._axes[k])
+                found, along, overall = left_out(squares @ self._precisions[k], own[:, None], moved)
+                total[0] += weights.sum()
+                total[1] += weights.sum() * self._heights[k] + weights @ np.log(along)
+                total[1] += len(mean) * weights @ np.log(overall)
+                total[2] += weights @ found
+        return total, held
+
+
+def choose(
+    shape: str, evidence: Evidence, fourth: Array, last: Shrinkage, points: Rows, held: Any
+) -> Shrinkage:
+    """A step from ``last``, whose ridge is kept. ``held`` is the E-step's state beside the rows."""
+    if shape == "diag":
+        return _choose_diagonal(evidence, fourth, last.ridge)
+    odds = np.clip(logit(last.weakening), -_ODDS_BOUND, _ODDS_BOUND)
+    candidates = _Candidates(shape, evidence, expit(odds + _STEPS), last.ridge)
+    weight, heights, distances = points.sweep(candidates.costs, held)[0]
+    n_entries = weight * fourth.shape[1]
+    factors = np.maximum(ratio(distances, n_entries), 1)
+    costs = (heights + n_entries * np.log(factors) + distances / factors) / 2
+    log_rows, (down, same, up) = _expected(costs, np.log(candidates.rows))
+    # The vertex of the parabola, under a prior of one nat a step that favours staying.
+    step = _STEPS[2] * np.clip((down - up) / (2 * max(down + up - 2 * same, 0) + 1), -1, 1)
+    rows, factor = (
+        float(np.exp(np.interp(step, _STEPS, logs)))
+        for logs in (log_rows, _expected(costs, np.log(factors))[0])
+    )
+    return Shrinkage(rows, float(expit(odds + step)), last.ridge, factor)

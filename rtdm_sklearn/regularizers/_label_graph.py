@@ -1,0 +1,104 @@
+"""Spreads a few labels over points, through a graph of nearest neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+
+from .._core.arrays import Array, normalize, ratio
+from .._core.labelled import Labelled
+from .._core.penalty import Context
+
+# Fixed, to bound time: the unlabelled rows in the graph.
+_GRAPH_ROWS = 8000
+# Tuned on six everyday tables: a row's neighbours; the share of a label that goes on at each step;
+# the weight of a linear classifier's opinion; and the power that sharpens the result.
+_NEIGHBOURS = 7
+_ONWARD = 0.95
+_LINEAR = 0.01
+_SHARPNESS = 4.0
+# Fixed: a class's rows hold its mean this many times over; beside spare components, its labelled
+# rows do, this many times.
+_HOLD = 1e4
+_HOLD_BESIDE_SPARES = 5.0
+
+
+def _prints(X: Array) -> Array:
+    """For each row, a number from 0 to 1 that only its values decide."""
+    mixed = np.asarray(X @ np.sin(np.arange(X.shape[1]) + 1.0))
+    return np.round(np.frexp(mixed)[0] * 4099 % 1, 7)
+
+
+def _drawn(share: float, X: Array, weights: Array) -> list[Array]:
+    return [X[np.flatnonzero((weights > 0) & (_prints(X) <= share * np.maximum(weights, 1)))]]
+
+
+def _nodes(context: Context, labelled: Labelled) -> tuple[Array, Array]:
+    """Distinct rows in an order of their own, and each one's labels."""
+    blocks = [labelled.X, *context.sum_rows(partial(_drawn, _GRAPH_ROWS / context.n_samples))]
+    sparse = any(map(sp.issparse, blocks))
+    rows = sp.vstack(list(map(sp.csr_array, blocks)), format="csr") if sparse else np.vstack(blocks)
+    mixed = rows @ np.sin(np.arange(rows.shape[1]) + 1.0)
+    keys = np.round(ratio(mixed - mixed.min(), np.ptp(mixed)), 11)
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    labels = np.zeros((len(first), len(labelled.classes)))
+    np.add.at(labels, (groups[: len(labelled.codes)], labelled.codes), labelled.sample_weight)
+    return rows[first], ratio(labels, labels.sum(axis=1, keepdims=True))
+
+
+def _linear_opinion(nodes: Array, labels: Array) -> Array:
+    rows, codes = np.nonzero(labels)
+    centred = nodes if sp.issparse(nodes) else nodes - nodes.mean(axis=0)
+    centred = centred / (np.sqrt((centred * centred).mean()) or 1)
+    model = LogisticRegression(max_iter=1000).fit(centred[rows], codes, labels[rows, codes])
+    return model.predict_proba(centred)
+
+
+def _diffused(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
+    graph = sp.csr_array(index.kneighbors_graph(n_neighbors=min(_NEIGHBOURS, len(labels) - 1)))
+    graph = graph + graph.T
+    roots = sp.diags_array(graph.sum(axis=1) ** -0.5)
+    step = _ONWARD * (roots @ graph @ roots)
+    sources = labels / labels.sum(axis=0) + _LINEAR * _linear_opinion(nodes, labels) * labels.shape[
+        1
+    ] / len(labels)
+    scores = sources
+    for _ in range(int(5 / (1 - _ONWARD))):
+        scores = step @ scores + sources
+    found = normalize(normalize(scores + 1e-300) ** _SHARPNESS)
+    return np.where(labels.any(axis=1, keepdims=True), labels, found)
+
+
+def _members(index: NearestNeighbors, shares: Array, X: Array) -> Array:
+    distances, nearest = index.kneighbors(X, min(3, len(shares)))
+    closeness = normalize(1 / (distances**2 + 1e-6 * distances[:, -1:] ** 2 + 1e-150))
+    return np.einsum("nj,njc->nc", closeness, shares[nearest])
+
+
+def _class_sums(members: Callable, X: Array, weights: Array) -> tuple[Array, Array]:
+    shares = members(X).T * weights
+    return shares @ X, shares.sum(axis=1)
+
+
+def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]:
+    """Each class's mean, the rows that it weighs, and how far any row belongs to it."""
+    labelled = context.labelled
+    assert labelled is not None
+    own = np.eye(len(labelled.classes))[:, labelled.codes] * labelled.sample_weight
+    sums, counts = own @ labelled.X, own.sum(axis=1)
+    # A graph would hand the rows of a cluster without a class to the nearest class.
+    if len(own) < len(context.components) or len(own) == 1:
+        return sums / counts[:, None], _HOLD_BESIDE_SPARES * counts, None
+    nodes, labels = _nodes(context, labelled)
+    index = NearestNeighbors(algorithm="brute").fit(nodes)
+    members = partial(
+        _members, index, _diffused(index, nodes, labels) if len(labels) > 1 else labels
+    )
+    found, sizes = context.sum_rows(partial(_class_sums, members))
+    sizes = sizes + 1e-6 * counts  # a stream's sample may lack a class
+    return (found + 1e-6 * sums) / sizes[:, None], _HOLD * (sizes + counts), members

@@ -1,0 +1,79 @@
+"""Spreads a few labels over documents, by rounds of naive Bayes on sublinear tf-idf."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from .._core.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
+from .._core.penalty import Context, assign
+
+# Tuned on newsgroups A and bbc_news: the rounds; the smoothing of each word; the weight of all the
+# unlabelled rows in the first of them, against that of the labelled; and the odds' sharpness.
+_ROUNDS = 12
+_SMOOTHING = 0.05
+_FIRST_WEIGHT = 0.5
+_SHARPNESS = 3.0
+# Fixed, as for seeds: a class weighs this many times the tokens that it came from.
+_HOLD = 20.0
+
+
+def _occurrences(X: Sparse, weights: Array) -> tuple[Array, Array]:
+    return weights @ with_values(X, np.minimum(X.data, 1)), weights @ X
+
+
+def _features(rarity: Array, X: Sparse) -> Sparse:
+    values = np.log1p(X.data) * rarity[X.indices]
+    lengths = np.sqrt(row_sums(with_values(X, values**2)))
+    return with_values(X, ratio(values, per_entry(X, lengths)))
+
+
+def _opinions(rarity: Array, logs: Array, X: Sparse) -> Array:
+    return softmax(_SHARPNESS * (_features(rarity, X) @ logs.T), axis=1)
+
+
+def _sums(rarity: Array, shares: Callable, X: Sparse, weights: Array) -> tuple[Array, Array]:
+    members = shares(X).T * weights
+    return members @ _features(rarity, X), members @ row_sums(X)
+
+
+def _first(n_classes: int, shares: Callable, X: Sparse) -> Array:
+    return shares(X)[:, :n_classes]
+
+
+def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
+    """Each class's topic, the rows that it weighs, and how far any row belongs to it."""
+    assert context.labelled is not None
+    X, weights, codes, classes = context.labelled
+    size, n_classes = len(context.components), len(classes)
+    n_containing, totals = context.sum_rows(_occurrences)
+    rarity = 1 + np.log((1 + context.n_samples) / (1 + n_containing))
+    own = np.eye(size)[:, codes] * weights
+    given, found = own @ _features(rarity, X), 0.0
+    used = np.minimum(n_containing + given.sum(axis=0), 1) + 1 / len(totals)
+    unlabelled = np.geomspace(min(_FIRST_WEIGHT * weights.sum() / context.n_samples, 1), 1, _ROUNDS)
+    if n_classes < size:  # each class starts from a plain topic, and the others compete with them
+        order = assign(-normalize(own[:n_classes]) @ context.transform(X))
+        found = context.sum_rows(partial(_sums, rarity, context.transform))[0][order]
+        given, found = (
+            given * context.n_samples / size / max(own.sum(axis=1).max(), 1) / 10 + given,
+            found,
+        )
+        unlabelled = np.ones(_ROUNDS // 4)
+    for weight in unlabelled:
+        counts = given + found
+        counts *= ratio(counts.sum() / size, counts.sum(axis=1, keepdims=True))  # equally sure
+        shares = partial(_opinions, rarity, np.log(normalize(counts + _SMOOTHING * used)))
+        found, tokens = context.sum_rows(partial(_sums, rarity, shares))
+        found = weight * found
+    counts = (given + found)[:n_classes] + _SMOOTHING * used
+    # Back from tf-idf to tokens: each word regains the frequency that it has in the corpus.
+    everything = (given + found).sum(axis=0) + size * _SMOOTHING * used
+    topics = normalize(counts / everything * (totals + 0.5 * used))
+    rows = _HOLD * (
+        tokens[:n_classes] / totals.sum() * context.n_samples + own.sum(axis=1)[:n_classes]
+    )
+    return topics, rows, partial(_first, n_classes, shares) if n_classes < size else None

@@ -1,0 +1,102 @@
+"""Knowledge of a mixture's weights and covariances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator
+
+from .._core.arrays import Array, normalize
+from .._core.evidence import HEAVIEST
+from .._core.penalty import Context, Penalty
+from .._input.arguments import check_real, check_regularizer
+from ._names import finite_array
+
+# Fixed: sizes place components only where no other part of a sum does.
+_FAINT = 1e-6
+
+
+def _nothing(components: Array) -> Array:
+    return 0.0 * anp.sum(components)
+
+
+class ParameterPenalty(BaseEstimator):
+    """Your own penalty on a mixture's weights or covariances.
+
+    It is in nats, as a negative log-prior is, and is subtracted from the log-likelihood of all the
+    rows. ``strength`` multiplies it, and so does a numeric ``lam``.
+
+    Parameters
+    ----------
+    parameter : {"weights", "covariances"}
+        What the penalty is given, in the shape of ``weights_`` or ``covariances_``.
+    penalty : callable
+        Maps that array to a scalar that autograd can differentiate. Smaller is better.
+
+    Examples
+    --------
+    >>> import autograd.numpy as anp
+    >>> from rtdm_sklearn.regularizers import ParameterPenalty
+    >>> alike = ParameterPenalty("covariances", lambda v: 1000 * anp.var(anp.log(v)))
+    """
+
+    def __init__(self, parameter: str, penalty: Callable[[Array], Array]) -> None:
+        self.parameter = parameter
+        self.penalty = penalty
+
+    def __call__(self, components: Array) -> Array:
+        """Zero, since the components cost nothing."""
+        return _nothing(components)
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        check_regularizer(self.penalty, "ParameterPenalty's penalty")
+        return Penalty(_nothing, other_values={self.parameter: self.penalty})
+
+
+class ClusterSizes(BaseEstimator):
+    """Known sizes of a mixture's clusters. Component ``i`` gets size ``i``.
+
+    Parameters
+    ----------
+    sizes : array-like of shape (n_components,), or mapping from name to number
+        Positive shares or counts. A mapping names the components.
+    n_rows : float, optional
+        How many rows this knowledge is worth. By default, so many that ``weights_`` follow it.
+    """
+
+    def __init__(self, sizes: Any, *, n_rows: float | None = None) -> None:
+        self.sizes = sizes
+        self.n_rows = n_rows
+
+    def __call__(self, components: Array) -> Array:
+        """Zero, since the components cost nothing."""
+        return _nothing(components)
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        named = isinstance(self.sizes, Mapping)
+        sizes = finite_array(list(self.sizes.values()) if named else self.sizes, "ClusterSizes")
+        if sizes.shape != context.weights.shape or sizes.min() <= 0:
+            raise ValueError(
+                f"ClusterSizes needs a positive size for each of the {len(context.weights)} "
+                f"components; got {self.sizes!r}."
+            )
+        shares, n_rows = normalize(sizes), HEAVIEST * context.n_samples
+        if self.n_rows is not None:
+            n_rows = check_real(self.n_rows, "n_rows")
+
+        def match_cost(A: Array) -> Array:
+            weights = context.weights[cdist(A, context.components).argmin(axis=1)]
+            return _FAINT * np.subtract.outer(shares, weights) ** 2
+
+        return Penalty(
+            _nothing,
+            match_cost=match_cost,
+            component_names=list(map(str, self.sizes)) if named else None,
+            other_values={"weights": lambda w: n_rows * anp.dot(shares, anp.log(shares / w))},
+        )
