@@ -35,6 +35,8 @@ _BESIDE_A_TARGET = 0.25
 _RESTART_MARGIN = 0.1
 # Tuned on the two reviews: pseudo-rows leave the straight line to a target, and fall short on it.
 _OVERSHOOT = 2.0
+# Fixed: how often a loop that went further than that is run again, at a lower lam.
+_CORRECTIONS = 2
 
 
 class _Term(NamedTuple):
@@ -175,8 +177,20 @@ class Targets:
         run = partial(penalized, self._solver, self._settings, penalty, warm_start, aim=end)
         base = replace(base, lam=lam, n_pseudo=n_pseudo)
         result = restrained(self._solver, base, watched, run, end)
+        # Where components are much alike, the moments magnify a pseudo-row's pull.
+        for _ in range(0 if self._others else _CORRECTIONS):
+            excess = ratio(self._moved(result.parameters.components), self._moved(end)) / _OVERSHOOT
+            if excess <= 1:
+                break
+            weaker = partial(penalized, self._solver, self._settings, penalty, None)
+            result = weaker(replace(base, lam=result.lam / excess**2), lambda _: None)
         weighed = self._solver.reweigh(base.data, result.parameters, base.plain)
         return replace(result, parameters=weighed)
+
+    def _moved(self, components: Array) -> float:
+        plain = self._base.plain
+        moves = self._space.separation(plain.components, components, self._scale)
+        return float(np.sqrt(max(plain.weights @ moves, 0)))
 
     def _learned_for_moments(self, ascent: Ascent) -> Anchor:
         """The masses that bring the plain fit closest to the answer of EM.

@@ -60,7 +60,7 @@ class ShapedSolver(MixtureSolver):
             spheres = MixtureSolver(replace(self.model, covariance_type="spherical"), self.track)
             data, by_moments, _ = spheres._decompose(data)
             found = [by_moments, starts.with_far_clusters(data, size)]
-            found += [starts.by_splitting(data, size)] * (size > 1 or by_moments is None)
+            found.append(starts.by_splitting(data, size))
         begun = [data.previous, *(s and self._shaped(*s.values()) for s in found)]
         ascent = race(
             [Ascent(self, data, start, Pull()) for start in begun if start], "auto", _TRIAL_ROUNDS
