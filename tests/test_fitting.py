@@ -122,7 +122,8 @@ def test_defaults_are_cheap_on_real_text(data, name, n_topics):
 
 def test_enough_data_overrule_a_wrong_prior(topics, means):
     X = draw_counts(0, topics, 40_000)
-    model = LDA(3, regularizer=Transfer(draw_topics(9, 3, 60))).fit(X)
+    with quiet():  # which may say that the prior is wrong
+        model = LDA(3, regularizer=Transfer(draw_topics(9, 3, 60))).fit(X)
     assert l1_error(topics, model.components_) < 0.05
     X = draw_points(0, means, 40_000)[0]
     model = GMM(3, regularizer=Transfer(draw_means(9, 3, 5)), random_state=0).fit(X)

@@ -21,7 +21,7 @@ from .helpers import matched_accuracy, quiet, warns_once
 @pytest.mark.parametrize(
     ("n_topics", "method", "cause"),
     [
-        (8, "moments", "only 3 stand out"),
+        (8, "moments", "stand out from the sampling noise"),
         (40, "likelihood", "support fewer"),
         (61, "likelihood", "exceeds n_features=60"),
     ],

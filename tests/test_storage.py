@@ -83,7 +83,8 @@ def test_every_form_of_built_in_regularizer(counts, topics, words, path):
     ]:
         with quiet():  # the seeds are arbitrary
             model = LDA(3, regularizer=regularizer, strength=0.1, tol=1).fit(frame)
-        assert_array_equal(through_file(model, path).fit(frame).components_, model.components_)
+            again = through_file(model, path).fit(frame)
+        assert_array_equal(again.components_, model.components_)
 
 
 @pytest.mark.parametrize("wrap", [lambda own: own, lambda own: Sum([("own", own)])])

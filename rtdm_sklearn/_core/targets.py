@@ -29,7 +29,7 @@ from .solver import Solver
 
 # Tuned on the two reviews. A target leaves some components with few real rows, which a reward for
 # extremes would capture.
-_BESIDE_A_TARGET = 0.25
+_BESIDE_A_TARGET = 0.35
 # Tuned on the two reviews. A start at a target that the data reject is a random start, which may
 # overfit its way to a better score. It must lead by this many nats an observation.
 _RESTART_MARGIN = 0.1

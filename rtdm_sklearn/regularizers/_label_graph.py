@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.linear_model import LogisticRegression
+from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
 
 from .._core.arrays import Array, normalize, ratio
@@ -16,12 +16,16 @@ from .._core.penalty import Context
 
 # Fixed, to bound time: the unlabelled rows in the graph.
 _GRAPH_ROWS = 8000
-# Tuned on six everyday tables: a row's neighbours; the share of a label that goes on at each step;
-# the weight of a linear classifier's opinion; and the power that sharpens the result.
-_NEIGHBOURS = 7
-_ONWARD = 0.95
-_LINEAR = 0.01
-_SHARPNESS = 4.0
+# Tuned on iris, wine, breast cancer and digits: a row's neighbours; the share of a label that goes
+# on at each step; the weight of a linear classifier's opinion, and the least that it gives a class;
+# and the power that sharpens the result.
+_NEIGHBOURS = 8
+_ONWARD = 0.9
+_LINEAR = (0.3, 1e-3)
+_SHARPNESS = 10.0
+# Fixed: the rounds of that classifier, and the most features for which it is affordable.
+_LINEAR_ROUNDS = 5
+_LINEAR_FEATURES = 1000
 # Fixed: a class's rows hold its mean this many times over; beside spare components, its labelled
 # rows do, this many times.
 _HOLD = 1e4
@@ -51,27 +55,41 @@ def _nodes(context: Context, labelled: Labelled) -> tuple[Array, Array]:
     return rows[first], ratio(labels, labels.sum(axis=1, keepdims=True))
 
 
-def _linear_opinion(nodes: Array, labels: Array) -> Array:
-    rows, codes = np.nonzero(labels)
-    centred = nodes if sp.issparse(nodes) else nodes - nodes.mean(axis=0)
-    centred = centred / (np.sqrt((centred * centred).mean()) or 1)
-    model = LogisticRegression(max_iter=1000).fit(centred[rows], codes, labels[rows, codes])
-    return model.predict_proba(centred)
-
-
-def _diffused(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
-    graph = sp.csr_array(index.kneighbors_graph(n_neighbors=min(_NEIGHBOURS, len(labels) - 1)))
+def _by_graph(index: NearestNeighbors, labels: Array) -> Array:
+    """The log of each class's share in what reaches each row."""
+    distances, nearest = index.kneighbors(n_neighbors=min(_NEIGHBOURS, len(labels) - 1))
+    closeness = np.exp(-2 * ratio(distances, distances[:, -1:]) ** 2)
+    bounds = np.arange(len(labels) + 1) * nearest.shape[1]
+    graph = sp.csr_array((closeness.ravel(), nearest.ravel(), bounds), (len(labels),) * 2)
     graph = graph + graph.T
     roots = sp.diags_array(graph.sum(axis=1) ** -0.5)
-    step = _ONWARD * (roots @ graph @ roots)
-    sources = labels / labels.sum(axis=0) + _LINEAR * _linear_opinion(nodes, labels) * labels.shape[
-        1
-    ] / len(labels)
-    scores = sources
+    step, scores = _ONWARD * (roots @ graph @ roots), ratio(labels, labels.sum(axis=0))
+    sources = scores
     for _ in range(int(5 / (1 - _ONWARD))):
         scores = step @ scores + sources
-    found = normalize(normalize(scores + 1e-300) ** _SHARPNESS)
-    return np.where(labels.any(axis=1, keepdims=True), labels, found)
+    return np.log(normalize(scores + 1e-9 / len(labels)))
+
+
+def _by_discriminant(centred: Array, scatter: Array, shares: Array) -> Array:
+    """The classes' probabilities under Gaussians of one covariance."""
+    counts = shares.sum(axis=0) + 1e-9
+    means = shares.T @ centred / counts[:, None]
+    slopes = np.linalg.solve(scatter - means.T * counts @ means, means.T) * sum(centred.shape)
+    return softmax(centred @ slopes - np.sum(means.T * slopes, axis=0) / 2 + np.log(counts), axis=1)
+
+
+def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
+    """The graph follows a class's shape. The discriminant mends its local errors."""
+    logs, known = _by_graph(index, labels), labels.any(axis=1, keepdims=True)
+    shares = np.where(known, labels, softmax(_SHARPNESS * logs, axis=1))
+    if nodes.shape[1] > _LINEAR_FEATURES:
+        return shares
+    centred = (nodes.toarray() if sp.issparse(nodes) else nodes) - nodes.mean(axis=0)
+    scatter = centred.T @ centred + centred.var(axis=0).sum() * np.eye(nodes.shape[1])
+    for _ in range(_LINEAR_ROUNDS):
+        opinion = _LINEAR[0] * np.log(_by_discriminant(centred, scatter, shares) + _LINEAR[1])
+        shares = np.where(known, labels, softmax(_SHARPNESS * (logs + opinion), axis=1))
+    return shares
 
 
 def _members(index: NearestNeighbors, shares: Array, X: Array) -> Array:
@@ -96,9 +114,7 @@ def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]
         return sums / counts[:, None], _HOLD_BESIDE_SPARES * counts, None
     nodes, labels = _nodes(context, labelled)
     index = NearestNeighbors(algorithm="brute").fit(nodes)
-    members = partial(
-        _members, index, _diffused(index, nodes, labels) if len(labels) > 1 else labels
-    )
+    members = partial(_members, index, _spread(index, nodes, labels) if len(labels) > 1 else labels)
     found, sizes = context.sum_rows(partial(_class_sums, members))
     sizes = sizes + 1e-6 * counts  # a stream's sample may lack a class
     return (found + 1e-6 * sums) / sizes[:, None], _HOLD * (sizes + counts), members

@@ -25,7 +25,7 @@ from ._spreading import spread_seeds
 # Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns,
 # and gets this many units of its own.
 _BAN = 5.0
-_BAN_UNITS = 20
+_BAN_UNITS = 11
 # Tuned on newsgroups and bbc_news: a spread weighs this many times the tokens that it came from.
 _HOLD = 20.0
 # Fixed: however well the data identify the topics, a list is worth this many tokens of its topic,

@@ -20,7 +20,7 @@ class Sum(BaseEstimator):
     """A weighted sum of regularizers.
 
     With ``lam="auto"``, each part is first scaled by the ``lam`` that it would get alone, so parts
-    of any scale all act; beside seeds or a prior, the other parts get a quarter of theirs. With a
+    of any scale all act; beside seeds or a prior, the other parts get a third of theirs. With a
     float ``lam``, the sum is taken as it stands.
 
     Parameters

@@ -9,13 +9,12 @@ import numpy as np
 from ..._core.arrays import Array, ramp, ratio, row_sums, with_values
 from ..._core.rows import Block
 from ..._core.spaces import PSEUDO_LENGTH
+from .moments import SMOOTHING
 
 # Tuned on the benchmark corpora: past this length, a row has no more say in what is usual.
 _LONG = 1000
 # Fixed: a row is wholly fractional once rounding would move this share of its tokens.
 _FRACTIONAL = 0.1
-# Fixed: the unseen words that are expected for each word that was seen in just one row.
-_UNSEEN_PER_SINGLETON = 4
 
 
 class Census(NamedTuple):
@@ -40,15 +39,14 @@ class Census(NamedTuple):
         """(D,) 1 for a word that some row holds."""
         return np.minimum(self.scale * self.n_containing, 1)
 
-    @property
-    def spread(self) -> Array:
+    def spread(self, n_topics: int) -> Array:
         """(D,) each column's share in smoothing: 1 for a word in use.
 
-        Unused columns share what the singletons promise of new words (Good and Turing), so a
+        Unused columns together get as many counts as there are singletons (Good and Turing), so a
         million empty hash buckets take no more than a few would.
         """
         n_containing, used = self.scale * self.n_containing, self.used
-        unseen = 1 + _UNSEEN_PER_SINGLETON * (used @ ramp(n_containing, 2, 1))
+        unseen = 1 + used @ ramp(n_containing, 2, 1) / (SMOOTHING * n_topics)
         return used + (1 - used) * unseen / max(np.sum(1 - used), unseen)
 
 

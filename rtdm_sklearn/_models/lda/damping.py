@@ -12,6 +12,7 @@ from ..._core.arrays import Array, ramp, ratio
 from ..._core.parameters import Parameters
 from ..._core.solver import Notes
 from ...exceptions import DataWarning
+from .data import Corpus
 
 # Tuned on 20newsgroups. A topic becomes tiny between these shares of an even split. It gains a
 # rival as the next eigenvalue passes these shares of the last one used. Its words are then damped,
@@ -23,15 +24,18 @@ _DAMPING = (1.5, 0.1)
 _N_NAMED = 8
 
 
-def word_damping(eigenvalues: Array, parameters: Parameters) -> Array:
-    """(D,) what to multiply each word by."""
+def word_damping(data: Corpus, parameters: Parameters) -> Array:
+    """(D,) what to multiply each word by, after a fit under the damping of ``data``."""
+    eigenvalues = data.spectrum
     topics, weights, size = parameters.components, parameters.weights, len(parameters.weights)
     rival = eigenvalues[size] if len(eigenvalues) > size else 0.0
     # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
     above_noise = ramp(ratio(rival, max(-eigenvalues[-1], 1e-300)), 1, 1.2)
     tiny = ramp(weights * size, *_TINY) * ramp(rival / eigenvalues[size - 1], *_RIVAL) * above_noise
     slope, floor = _DAMPING
-    return np.maximum(1 - slope * (tiny * weights) @ topics / (weights @ topics), floor)
+    return np.maximum(
+        data.damping * (1 - slope * (tiny * weights) @ topics / (weights @ topics)), floor
+    )
 
 
 def damping_notes(damping: Array, tokens: Array, names: Array | None) -> Notes:

@@ -68,7 +68,7 @@ def _totals(block: Screened) -> tuple[tuple[Array, Array], Removed]:
     return block.documents().totals(), block.removed()
 
 
-def corpus(rows: Rows, screening: Screening) -> Corpus:
+def corpus(rows: Rows, screening: Screening, n_topics: int) -> Corpus:
     screened = screening.apply(rows)
     (tokens, first), removed = screened.sum(_totals)
     return Corpus(
@@ -81,6 +81,6 @@ def corpus(rows: Rows, screening: Screening) -> Corpus:
         documents=screened.map(methodcaller("documents")),
         tokens=tokens,
         first=first,
-        spread=screening.census.spread,
+        spread=screening.census.spread(n_topics),
         damping=np.ones(len(first)),
     )

@@ -99,7 +99,7 @@ def _hashed(words: Array, copy: Array) -> Array:
 def _token_sequence(counts: Sparse, phases: Array | None) -> tuple[Array, Array, Array]:
     """Rows as sequences of tokens, in an order that depends on nothing but the row itself.
 
-    With ``phases`` (2, D), that order follows them, and not the columns' numbers.
+    With ``phases`` (3, D), that order follows them, and not the columns' numbers.
     """
     pieces = np.minimum(np.ceil(counts.data), _MAX_PIECES).astype(np.int64)
     ends = np.concatenate([[0], np.cumsum(pieces)])
@@ -108,7 +108,8 @@ def _token_sequence(counts: Sparse, phases: Array | None) -> tuple[Array, Array,
     if phases is None:
         keys = _hashed(words, copy)
     else:
-        keys = ((phases[0, words] + copy * phases[1, words]) % 1 * 2.0**44).astype(np.uint64)
+        places = phases[0, words] + copy * (phases[1, words] + copy * phases[2, words])
+        keys = (places % 1 * 2.0**44).astype(np.uint64)
     rows = per_entry(counts, np.arange(counts.shape[0], dtype=np.uint64) << np.uint64(44))
     order = np.argsort(keys | np.repeat(rows, pieces))
     return ends[counts.indptr], words[order], np.repeat(counts.data / pieces, pieces)[order]

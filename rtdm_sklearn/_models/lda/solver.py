@@ -51,7 +51,8 @@ _LIKELIHOOD_ROUNDS = 200
 _SETTLED = 3e-4
 # Fixed: a topic with less than this share of an even split is reported as dead.
 _DEAD_SHARE = 0.01
-# Fixed: the rounds in which a learned smoothing settles.
+# Fixed: the most refits for tiny topics, and the rounds in which a learned smoothing settles.
+_DAMPING_ROUNDS = 2
 _SMOOTHING_ROUNDS = 8
 # Tuned on planted data and the benchmark corpora: nats a token past which refinement is kept whole.
 _CLEAR_GAIN = 0.025
@@ -62,7 +63,7 @@ _BUDGET = 0.25
 
 def _scores(data: Corpus, candidates: list[Parameters], blocks: Rows | None = None) -> Array:
     """The log-likelihood per token under each candidate, in one pass."""
-    phases = 8 * keyed_noise(data.screening.column_keys + 1e-300, 2).T  # whatever the column order
+    phases = 8 * keyed_noise(data.screening.column_keys + 1e-300, 3).T  # whatever the column order
     score = partial(scores_and_tokens, candidates, phases=phases)
     return ratio(*(blocks or data.blocks).sum(score))
 
@@ -91,7 +92,8 @@ class TopicSolver(Solver[Corpus]):
                 "X holds no tokens: every row with weight is empty. Check the vectorizer's "
                 "vocabulary, min_df and stop words."
             )
-        return corpus(rows, screen(rows, census, self.model.n_components, self.model.robust))
+        size = self.model.n_components
+        return corpus(rows, screen(rows, census, size, self.model.robust), size)
 
     def _subspace(
         self,
@@ -163,10 +165,11 @@ class TopicSolver(Solver[Corpus]):
             real = data.screening.apply(data.rows.map(without_pseudo_documents))
             real = real.map(methodcaller("documents"))
         fit = self._fit_documents(data, real, None)
-        if fit.parameters and self.model.robust:
-            damping = word_damping(fit.data.spectrum, fit.parameters)
-            if (damping < 1).any():
-                fit = self._fit_documents(replace(data, damping=damping), real, None)
+        for _ in range(_DAMPING_ROUNDS * self.model.robust):
+            damping = fit.parameters and word_damping(fit.data, fit.parameters)
+            if damping is None or (damping == fit.data.damping).all():
+                break
+            fit = self._fit_documents(replace(data, damping=damping), real, None)
         if fit.parameters and self.model.topic_word_prior == "auto" and census.n_filled:
             fit = self._with_learned_smoothing(fit.data, fit.parameters)
         if fit.parameters and real is not data.documents:

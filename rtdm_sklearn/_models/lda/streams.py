@@ -81,7 +81,7 @@ def prepare(update: Update, after: Stream, n_topics: int, robust: bool) -> Corpu
     census = add(census, after.buffer and take_census(after.buffer))
     screening = screen(rows, census, n_topics, robust)
     data = replace(
-        corpus(rows, screening),
+        corpus(rows, screening, n_topics),
         removed=screening.apply(update.chunk).sum(methodcaller("removed")),
         at_hand=_at_hand(update, screening.limits),
         carried=_carried(update, census.scale),
