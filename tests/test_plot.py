@@ -81,3 +81,20 @@ def test_the_spectrum_drops_after_the_planted_number(case):
         display = plot.SpectrumDisplay.from_estimator(kind(5).fit(X))
     sizes, values = display.ax_.lines[0].get_data()
     assert sizes[np.argmax(values[:-1] / values[1:])] == 3
+
+
+@pytest.mark.parametrize("shape", ["spherical", "diag", "tied", "full"])
+def test_clusters_are_coloured_ringed_and_summarised(points, labels, shape):
+    model = GMM(3, covariance_type=shape).fit(points)
+    display = MixtureDisplay.from_estimator(model, points)
+    colours = display.ax_.collections[0].get_facecolors()
+    assert len(np.unique(np.c_[colours, model.predict(points)], axis=0)) == 3
+    screen = display.ax_.transData.transform(display.points)
+    for k, ellipse in enumerate(display.ax_.patches):
+        inside = ellipse.contains_points(screen[model.predict(points) == k], radius=0)
+        assert inside.mean() == pytest.approx(0.95, abs=0.04)
+    table = cluster_summary(model, points, n_features=1)
+    assert sorted(table["n_rows"]) == sorted(np.bincount(labels))
+    assert table["spread"] == pytest.approx(np.ones(3), abs=0.1)
+    scores = (model.means_[0] - points.mean(axis=0)) / points.std(axis=0)
+    assert table["features"][0] == f"x{np.abs(scores).argmax()} {max(scores, key=abs):+.1f}"

@@ -6,6 +6,7 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 ``X`` as that object takes it.
 """
 
+from ._clusters import cluster_summary
 from ._pyldavis import to_pyldavis
 from ._seeds import seed_summary
 from ._tables import (
@@ -18,6 +19,7 @@ from ._tables import (
 )
 
 __all__ = [
+    "cluster_summary",
     "coherence_scorer",
     "regularizer_effect",
     "seed_summary",

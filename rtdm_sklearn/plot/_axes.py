@@ -18,6 +18,14 @@ def _figure(size: tuple[float, float]) -> Any:
     return pyplot.figure(figsize=size, layout="constrained")
 
 
+def palette(count: int) -> Any:
+    """(count, 4) distinct colours."""
+    maps = require("matplotlib", "plot", "Plotting").colormaps
+    if count > 20:
+        return maps["turbo"](np.linspace(0, 1, count))
+    return maps["tab20"](np.r_[0:20:2, 1:20:2][:count])
+
+
 def one_axes(ax: Any) -> Any:
     return _figure((6.0, 4.2)).add_subplot() if ax is None else ax
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from .._core.arrays import Array
 from .._models.gaussian.estimator import RegularizedTensorGMM
+from .._models.gaussian.shapes import per_component
+from ..inspection._clusters import variances_of
 from ..inspection._fitted import Fitted
 from ..regularizers._names import Columns
-from ._axes import ACCENT, AFTER, BEFORE, LITERAL, one_axes
+from ._axes import BEFORE, LITERAL, one_axes, palette
 
 
 def _plane(model: RegularizedTensorGMM) -> Array:
@@ -21,8 +23,17 @@ def _plane(model: RegularizedTensorGMM) -> Array:
     return np.linalg.svd(spanning, full_matrices=False)[2][:2].T
 
 
+def _ellipse(centre: Array, covariance: Array, colour: Array) -> Any:
+    from matplotlib.patches import Ellipse
+
+    values, vectors = np.linalg.eigh(covariance)
+    width, height = 2 * np.sqrt(-2 * np.log(0.05) * np.maximum(values, 0))
+    angle = np.degrees(np.arctan2(vectors[1, 0], vectors[0, 0]))
+    return Ellipse(centre, width, height, angle=angle, fill=False, color=colour, linewidth=1.2)
+
+
 class MixtureDisplay:
-    """Rows, pseudo-points, and the means before and after, as in the paper's Figure 1.
+    """Rows coloured by cluster, the clusters' spreads, and what a regularizer did to the means.
 
     Parameters
     ----------
@@ -32,6 +43,10 @@ class MixtureDisplay:
         What to write beside each mean.
     axis_labels : sequence of two str
         What the coordinates are.
+    clusters : ndarray of int of shape (n,), optional
+        Each row's cluster, which colours it.
+    covariances : ndarray of shape (n_components, 2, 2), optional
+        The clusters' spreads. Each is drawn as the ellipse that holds 95% of its mass.
 
     Attributes
     ----------
@@ -50,7 +65,10 @@ class MixtureDisplay:
         after: Array,
         names: Array,
         axis_labels: Sequence[str],
+        clusters: Array | None = None,
+        covariances: Array | None = None,
     ) -> None:
+        self.clusters, self.covariances = clusters, covariances
         self.points, self.pseudo_points = points, pseudo_points
         self.before, self.after = before, after
         self.names, self.axis_labels = names, axis_labels
@@ -74,10 +92,19 @@ class MixtureDisplay:
             plane = np.equal.outer(np.arange(n_features), columns).astype(float)
             labels = list(fitted.words[columns])
         named = dict(enumerate(model._component_names))
+        spreads = per_component(model.covariance_type, model._parameters())
+        if spreads.ndim == 3:
+            covariances = plane.T @ spreads @ plane
+        else:
+            covariances = np.einsum("kd,di,dj->kij", variances_of(model), plane, plane)
+        # Refinement moves the means too, and only a regularizer's effect is of interest.
+        before = model.unregularized_components_ if model.lam_ else model.means_
         return cls(
+            clusters=fitted.shares(X).argmax(axis=1),
+            covariances=covariances,
             points=fitted.rows(X) @ plane,
             pseudo_points=model.pseudo_data_ @ plane,
-            before=model.unregularized_components_ @ plane,
+            before=before @ plane,
             after=model.means_ @ plane,
             names=np.array([named.get(i) or str(i) for i in range(len(fitted.names))]),
             axis_labels=labels,
@@ -86,18 +113,25 @@ class MixtureDisplay:
     def plot(self, ax: Any = None) -> MixtureDisplay:
         """Draw on ``ax``, or on a new figure."""
         self.ax_ = ax = one_axes(ax)
-        ax.scatter(*self.points.T, s=8, color=BEFORE, linewidths=0, label="rows")
+        colours = palette(len(self.after))
+        own = BEFORE if self.clusters is None else colours[self.clusters]
+        ax.scatter(*self.points.T, s=8, color=own, alpha=0.6, linewidths=0, label="rows")
+        for k, covariance in enumerate(() if self.covariances is None else self.covariances):
+            ax.add_patch(_ellipse(self.after[k], covariance, colours[k]))
         if len(self.pseudo_points):
-            ax.scatter(*self.pseudo_points.T, s=22, marker="x", color=ACCENT, label="pseudo-points")
+            ax.scatter(*self.pseudo_points.T, s=22, marker="x", color="0.25", label="pseudo-points")
         if not np.array_equal(self.before, self.after):
             ax.plot(*np.stack([self.before.T, self.after.T], axis=1), color="black", linewidth=0.7)
-            style = {"facecolors": "white", "edgecolors": "black", "zorder": 3}
+            style: dict[str, Any] = {"facecolors": "white", "edgecolors": "black", "zorder": 3}
             ax.scatter(*self.before.T, s=45, label="plain means", **style)
-        ax.scatter(*self.after.T, s=70, marker="s", color=AFTER, zorder=4, label="means")
+        style = {"color": colours, "edgecolors": "black", "zorder": 4}
+        ax.scatter(*self.after.T, s=60, marker="s", label="means", **style)
         for name, mean in zip(self.names, self.after, strict=True):
             ax.annotate(name, mean, (7, 5), textcoords="offset points", zorder=5, **LITERAL)
         ax.set_xlabel(self.axis_labels[0], **LITERAL)
         ax.set_ylabel(self.axis_labels[1], **LITERAL)
-        ax.legend(fontsize="small")
+        ax.legend(
+            fontsize="small", frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1)
+        )
         self.figure_ = ax.figure
         return self

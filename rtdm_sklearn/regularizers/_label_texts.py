@@ -11,12 +11,11 @@ from scipy.special import softmax
 from .._core.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
 from .._core.penalty import Context, assign
 
-# Tuned on newsgroups A and bbc_news: the rounds; the smoothing of each word; the weight of all the
-# unlabelled rows in the first of them, against that of the labelled; and the odds' sharpness.
+# Tuned on newsgroups A and bbc_news: the rounds; the smoothing of each word; and the weight of all
+# the unlabelled rows in the first round, against that of the labelled.
 _ROUNDS = 12
 _SMOOTHING = 0.05
 _FIRST_WEIGHT = 0.5
-_SHARPNESS = 3.0
 # Fixed, as for seeds: a class weighs this many times the tokens that it came from.
 _HOLD = 20.0
 
@@ -32,7 +31,7 @@ def _features(rarity: Array, X: Sparse) -> Sparse:
 
 
 def _opinions(rarity: Array, logs: Array, X: Sparse) -> Array:
-    return softmax(_SHARPNESS * (_features(rarity, X) @ logs.T), axis=1)
+    return softmax(_features(rarity, X) @ logs.T, axis=1)
 
 
 def _sums(rarity: Array, shares: Callable, X: Sparse, weights: Array) -> tuple[Array, Array]:

@@ -19,10 +19,11 @@ from ..._core.spaces import Scale
 from ..._core.stream import Stream, Summary, Update
 from . import knowledge, shaped_streams, shrinkage, starts
 from .data import Sample
+from .moments import find_subspace
 from .scatter import Clusters, Influence, Sums, expect, expect_carried
 from .shapes import Density, as_shape, converted, per_component, shaped
 from .shrinkage import Evidence, Shrinkage
-from .solver import MixtureSolver
+from .solver import FEW_ROWS, MixtureSolver
 
 # Tuned on six everyday tables: the rounds after which the best start is known.
 _TRIAL_ROUNDS = 3
@@ -53,12 +54,20 @@ class ShapedSolver(MixtureSolver):
         covariances = as_shape(self._shape, covariances, weights, means.shape[1])
         return shaped(self._shape, means, weights, covariances)
 
+    def _spheres(self, data: Sample) -> tuple[Sample, Parameters | None]:
+        """The moments' answer, unless so few rows would make it a worse start than splitting."""
+        size = self.model.n_components
+        if data.count <= FEW_ROWS * size and size <= len(data.centre):
+            subspace = find_subspace(data.moments, size - 1)
+            return replace(data, subspace=subspace, spectrum=subspace.eigenvalues), None
+        solver = MixtureSolver(replace(self.model, covariance_type="spherical"), self.track)
+        return solver._decompose(data)[:2]
+
     def fit_moments(self, data: Sample) -> MomentFit:
         """The moments' spheres are only a start, so this leaves a finished ascent in the data."""
         size, found = self.model.n_components, [self._given_start(data)]
         if found[0] is None:
-            spheres = MixtureSolver(replace(self.model, covariance_type="spherical"), self.track)
-            data, by_moments, _ = spheres._decompose(data)
+            data, by_moments = self._spheres(data)
             found = [by_moments, starts.with_far_clusters(data, size)]
             found.append(starts.by_splitting(data, size))
         begun = [data.previous, *(s and self._shaped(*s.values()) for s in found)]

@@ -44,7 +44,7 @@ _CLEAR_SIGNAL = 3.0
 _DECISIVE_GAIN = 0.25
 # Tuned on pendigits and mnist5k: rows per component below which third moments are noisy, and
 # features per component from which a start within the basis costs only a few rounds of EM.
-_FEW_ROWS = 100.5
+FEW_ROWS = 100.5
 _MANY_FEATURES = 10
 # Tuned on planted data: a penalty may spend this share of the plain fit's lead over one cluster,
 # or this many nats a row.
@@ -207,7 +207,7 @@ class MixtureSolver(Solver[Sample]):
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)
-        if data.count <= _FEW_ROWS * size or data.by_likelihood is not None:
+        if data.count <= FEW_ROWS * size or data.by_likelihood is not None:
             return self.fit_likelihood(data)
         if data.subspace is None or size == 1 or n_features < _MANY_FEATURES * size:
             return None

@@ -1,0 +1,63 @@
+"""A mixture's clusters as a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array, ratio
+from .._input.arguments import check_count
+from .._models.gaussian.estimator import RegularizedTensorGMM
+from .._models.gaussian.shapes import converted, per_component
+from ._fitted import Fitted, largest
+
+
+def variances_of(model: RegularizedTensorGMM) -> Array:
+    """(K, D) each cluster's variance in each feature."""
+    covariances = per_component(model.covariance_type, model._parameters())
+    return converted(covariances, 2, model.n_features_in_)
+
+
+def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]:
+    """One row for each cluster of a mixture.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted mixture.
+    X : array-like or sparse matrix
+        Rows to measure on.
+    n_features : int, default=3
+        How many features describe a cluster.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic" (the cluster's number, as in every table), "name", "weight", and:
+
+        - "n_rows": the rows of ``X`` for which it is the most probable cluster.
+        - "certainty": its mean probability among those rows; 0 if there are none.
+        - "spread": the root of its mean variance.
+        - "features": those in which its mean is furthest from the overall one, each with that
+          difference in overall standard deviations, joined by commas.
+    """
+    fitted = Fitted(model, RegularizedTensorGMM)
+    mixture, shares = fitted.estimator, fitted.shares(X)
+    weights, variances = mixture.weights_, variances_of(mixture)
+    offsets = mixture.means_ - weights @ mixture.means_
+    scores = offsets / np.sqrt(weights @ (variances + offsets**2))
+    places = largest(np.abs(scores), check_count(n_features, "n_features", 1))
+    winners = shares.argmax(axis=1)
+    n_rows = np.bincount(winners, minlength=len(weights))
+    described = [
+        ", ".join(f"{fitted.words[j]} {row[j]:+.1f}" for j in own)
+        for row, own in zip(scores, places, strict=True)
+    ]
+    return fitted.keys() | {
+        "weight": weights.copy(),
+        "n_rows": n_rows,
+        "certainty": ratio(np.bincount(winners, shares.max(axis=1), len(weights)), n_rows),
+        "spread": np.sqrt(variances.mean(axis=1)),
+        "features": np.array(described, dtype=object),
+    }
