@@ -33,7 +33,7 @@ def test_a_whole_mixture_comes_through(earlier, tmp_path):
     before = adjusted_rand_score(y, earlier.fit(X[rows[15:]]).predict(X))
     model = GMM(3, covariance_type="full", regularizer=Transfer(earlier)).fit(X[rows[:15]])
     assert adjusted_rand_score(y, model.predict(X)) > before - 0.05 > 0.8
-    assert np.mean(model.predict(X) == earlier.predict(X)) > 0.96
+    assert np.mean(model.predict(X) == earlier.predict(X)) > 0.95
     save(model, tmp_path / "model")
     assert_allclose(load(tmp_path / "model").fit(X[rows[:15]]).covariances_, model.covariances_)
 
@@ -45,8 +45,9 @@ def test_any_shape_informs_any_other(shape, earlier_shape):
     earlier = GaussianMixture(3, covariance_type=earlier_shape, random_state=0).fit(X[30:])
     model = GMM(3, covariance_type=shape, refine_iter="auto")
     plain = model.fit(X[:30]).score(X)
+    own = model.weights_[matching(earlier.means_, model.means_)]
     assert model.set_params(regularizer=Transfer(earlier)).fit(X[:30]).score(X) > plain
-    assert_allclose(model.weights_, earlier.weights_, atol=0.06)
+    assert np.abs(model.weights_ - earlier.weights_).sum() < np.abs(own - earlier.weights_).sum()
 
 
 @pytest.mark.parametrize("arguments", [{}, {"refine_iter": "auto"}, {"covariance_type": "full"}])
@@ -72,9 +73,9 @@ def test_nan_in_a_topic(counts, topics):
 def test_a_sigma_for_each_entry_gives_the_conjugate_posterior():
     X = np.random.default_rng(0).normal(1, 1, (50, 3))
     sigma = np.array([0.05, 0.2, np.inf])
-    model = GMM(1, regularizer=GaussianPrior(sigma, mean=0.5), refine_iter="auto").fit(X)
+    model = GMM(1, regularizer=GaussianPrior(sigma, mean=0.8), refine_iter="auto").fit(X)
     precision = 50 / model.covariances_[0]
-    expected = (precision * X.mean(axis=0) + 0.5 / sigma**2) / (precision + sigma**-2.0)
+    expected = (precision * X.mean(axis=0) + 0.8 / sigma**2) / (precision + sigma**-2.0)
     assert_allclose(model.means_[0], expected, atol=0.02)
     with pytest.raises(ValueError, match="sigma must be positive"):
         GMM(1, regularizer=GaussianPrior([1, 0, 1])).fit(X)

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn import plot
+from rtdm_sklearn import inspection, plot
 from rtdm_sklearn.regularizers import AntiCorrelation, SeedWords, Transfer
 
 from .helpers import quiet
@@ -86,14 +86,14 @@ def test_the_spectrum_drops_after_the_planted_number(case):
 @pytest.mark.parametrize("shape", ["spherical", "diag", "tied", "full"])
 def test_clusters_are_coloured_ringed_and_summarised(points, labels, shape):
     model = GMM(3, covariance_type=shape).fit(points)
-    display = MixtureDisplay.from_estimator(model, points)
+    display = plot.MixtureDisplay.from_estimator(model, points)
     colours = display.ax_.collections[0].get_facecolors()
     assert len(np.unique(np.c_[colours, model.predict(points)], axis=0)) == 3
     screen = display.ax_.transData.transform(display.points)
     for k, ellipse in enumerate(display.ax_.patches):
         inside = ellipse.contains_points(screen[model.predict(points) == k], radius=0)
         assert inside.mean() == pytest.approx(0.95, abs=0.04)
-    table = cluster_summary(model, points, n_features=1)
+    table = inspection.cluster_summary(model, points, n_features=1)
     assert sorted(table["n_rows"]) == sorted(np.bincount(labels))
     assert table["spread"] == pytest.approx(np.ones(3), abs=0.1)
     scores = (model.means_[0] - points.mean(axis=0)) / points.std(axis=0)

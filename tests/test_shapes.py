@@ -93,12 +93,10 @@ def test_the_left_out_distance_against_a_refit():
 def test_few_rows_and_constant_columns_need_no_ridge(shape, n_rows):
     X = np.random.default_rng(0).permutation(load_digits().data)
     train, test = X[:n_rows], X[1000:]
-    peers = [
-        GaussianMixture(3, covariance_type=shape, reg_covar=r, random_state=0) for r in (1e-2, 1e-6)
-    ]
-    assert GMM(3, covariance_type=shape).fit(train).score(test) > max(
-        peer.fit(train).score(test) for peer in peers
-    )
+    score = GMM(3, covariance_type=shape).fit(train).score(test)
+    peer = GaussianMixture(3, covariance_type=shape, random_state=0)
+    assert score > peer.fit(train).score(test) + 100
+    assert score > peer.set_params(reg_covar=1).fit(train).score(test)
 
 
 @shapes
@@ -163,7 +161,7 @@ def test_a_given_start_and_ridge(shape):
     model = GMM(3, covariance_type=shape, means_init=means[order] + 1).fit(X)
     assert np.mean(np.take(order, model.predict(X)) == y) > 0.98
     sized = GMM(3, covariance_type=shape, weights_init=[0.2, 0.5, 0.3]).fit(X)
-    assert_allclose(sized.weights_, [0.2, 0.5, 0.3], atol=0.05)
+    assert_allclose(sized.weights_, np.bincount(y)[order] / 500, atol=0.01)
     before = as_matrices(model, model.covariances_)
     added = as_matrices(model, model.set_params(reg_covar=1.0).fit(X).covariances_) - before
     assert_allclose(np.diagonal(added, axis1=1, axis2=2), 1, atol=0.35)

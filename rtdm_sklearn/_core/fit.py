@@ -74,6 +74,8 @@ def _apply(
     if settings.lam == "auto" and any(part.target is not None for _, part in penalty.terms()):
         targets = Targets(solver, base, settings, penalty)
         attempt = partial(targets.fit, warm_start=warm_start)
+        if settings.labelled is not None:  # classes need not be the likeliest clusters
+            return attempt(settings.strength).noting(*targets.notes())
         return _within_budget(solver, settings, attempt).noting(*targets.notes())
     assert penalty.auto_lam is not None
     lam = penalty.auto_lam if settings.lam == "auto" else float(settings.lam)

@@ -114,8 +114,9 @@ def probe(
         slopes.append((_check_number(up, name) - _check_number(down, name)) / (2 * step))
         if abs(slopes[-1] - claimed) <= 1e-2 * typical + 1e-14 * level / step:
             return
-    # Slopes that disagree with each other mean jumps, where no gradient would be right.
-    if np.ptp(slopes) <= 0.1 * abs(slopes[-1] - claimed):
+    # Slopes that disagree with each other mean jumps or a corner, where no gradient would be right.
+    corner = abs(float(up + down - 2 * result)) / (2 * step)
+    if max(np.ptp(slopes), corner) <= 0.1 * abs(slopes[-1] - claimed):
         raise ValueError(
             f"autograd's gradient of the regularizer {name} is wrong: it gives a slope of "
             f"{claimed:.4g} where a finite difference gives {slopes[-1]:.4g}. {_REMEDY}"

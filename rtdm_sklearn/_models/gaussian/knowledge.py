@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import autograd.numpy as anp
 import numpy as np
@@ -16,7 +17,7 @@ from .data import Sample
 from .shapes import as_shape, converted, per_component
 
 # Fixed: a budget for each M-step under a penalty.
-_STEPS = 100
+_STEPS = 40
 
 
 def total_masses(pull: Pull, learned: Anchor | None, size: int) -> Array:
@@ -81,21 +82,20 @@ def _variances_cost(variances: Array, entries: Array, moves: Array) -> tuple[Arr
     return anp.sum(entries * (moves + anp.exp(-moves) - 1)) / 2, variances * anp.exp(moves)
 
 
-def _matrices_cost(factors: Array, rows: Array, moves: Array) -> tuple[Array, Array]:
-    """The moves make a triangular root of the precision, in units of the unpenalized one."""
-    identity = np.eye(factors.shape[-1])
+def _matrices_cost(found: Array, start: Array, rows: Array, moves: Array) -> tuple[Array, Array]:
+    """The moves make a triangular root, in units of the root ``start``."""
+    identity = np.eye(start.shape[-1])
     logs = 10 * anp.tanh(moves * identity / 10)
-    roots = moves * np.tri(len(identity), k=-1) + identity * anp.exp(logs)
-    half = anp.matmul(anp.linalg.inv(roots), factors.swapaxes(-1, -2))
-    nats = anp.sum(rows * (roots**2 - identity - 2 * logs)) / 2
-    return nats, anp.matmul(anp.swapaxes(half, -1, -2), half)
+    roots = anp.matmul(start, moves * np.tri(len(identity), k=-1) + identity * anp.exp(logs))
+    nats = anp.sum(rows * (anp.matmul(anp.linalg.inv(roots), found) ** 2 + 2 * logs)) / 2
+    return nats, anp.matmul(roots, anp.swapaxes(roots, -1, -2))
 
 
-def penalized(shape: str, data: Sample, found: Parameters) -> Parameters:
+def penalized(shape: str, data: Sample, found: Parameters, last: Parameters) -> Parameters:
     """An M-step's answer, under the regularizer's penalties on the weights and covariances."""
     counts, covariances = data.n_samples * found.weights + 1e-9, found["covariances"]
     if penalty := data.other_values.get("weights"):
-        weights = _least(lambda m: _weights_cost(counts, m), penalty, (counts + 1) ** -0.5)
+        weights = _least(partial(_weights_cost, counts), penalty, (counts + 1) ** -0.5)
         found = found.replace(weights=weights)
     if penalty := data.other_values.get("covariances"):
         rows = (
@@ -104,10 +104,10 @@ def penalized(shape: str, data: Sample, found: Parameters) -> Parameters:
             else (counts + 1).reshape(-1, *[1] * (covariances.ndim - 1))
         )
         rows = rows * (found.components.shape[1] if shape == "spherical" else 1)
-        cost: Callable = _variances_cost
-        base = covariances
-        if shape in ("tied", "full"):
-            cost, base = _matrices_cost, np.linalg.cholesky(covariances)
+        cost = partial(_variances_cost, covariances, rows)
+        if shape in ("tied", "full"):  # too slow to settle in one step, so it goes on from the last
+            roots = np.linalg.cholesky([covariances, last["covariances"]])
+            cost = partial(_matrices_cost, *roots, rows)
         steps = np.ones_like(covariances) / np.sqrt(rows)
-        found = found.replace(covariances=_least(lambda m: cost(base, rows, m), penalty, steps))
+        found = found.replace(covariances=_least(cost, penalty, steps))
     return found

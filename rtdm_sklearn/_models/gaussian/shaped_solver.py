@@ -83,7 +83,10 @@ class ShapedSolver(MixtureSolver):
     def _first_state(self, data: Sample) -> State:
         if data.ascent is not None:
             return State(0, data.ascent.last.state.shrinkage)
-        return State(0, data.carried_shapes.shrinkage if data.carried_shapes else Shrinkage())
+        if data.carried_shapes:
+            return State(0, data.carried_shapes.shrinkage)
+        # Correlations grow surer with each row.
+        return State(0, Shrinkage(weakening=1 / (3 + data.count / len(data.centre) / 4)))
 
     def _shrinkage(self, data: Sample, evidence: Evidence, sums: Sums, state: State) -> Shrinkage:
         if state.n_rounds > 2 and (state.n_rounds - 1) & (state.n_rounds - 2):
@@ -119,7 +122,7 @@ class ShapedSolver(MixtureSolver):
         found = shaped(self._shape, means + data.centre, weights, covariances)
         influence = shrinkage.influence(self._shape, evidence, chosen)
         return Round(
-            knowledge.penalized(self._shape, data, found),
+            knowledge.penalized(self._shape, data, found, last.parameters),
             (sums.log_likelihood - cost) / data.count,
             State(state.n_rounds + 1, chosen, influence, clusters, held),
             learned,

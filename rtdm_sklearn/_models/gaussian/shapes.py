@@ -67,7 +67,9 @@ def converted(covariances: Array, n_axes: int, n_features: int) -> Array:
     if covariances.ndim == 3:
         covariances = np.diagonal(covariances, axis1=1, axis2=2)
     size = len(covariances)
-    variances = np.broadcast_to(covariances.reshape(size, -1), (size, n_features))
+    variances = np.broadcast_to(
+        covariances[:, None] if covariances.ndim == 1 else covariances, (size, n_features)
+    )
     if n_axes == 3:
         return variances[:, :, None] * np.eye(n_features)
     return variances.copy() if n_axes == 2 else variances.mean(axis=1)

@@ -151,7 +151,7 @@ class MixtureSolver(Solver[Sample]):
     def calibrate(self, data: Sample, parameters: Parameters) -> Parameters:
         for _ in range(_CALIBRATION_ROUNDS):
             before, found = parameters, self._maximize(data, parameters, _expect(data, parameters))
-            parameters = knowledge.penalized("spherical", data, found)
+            parameters = knowledge.penalized("spherical", data, found, before)
             ratios = parameters["covariances"] / before["covariances"]
             change = np.abs(np.log(ratios)) @ parameters.weights
             if change + np.abs(parameters.weights - before.weights).sum() < _CALIBRATED:
@@ -178,7 +178,7 @@ class MixtureSolver(Solver[Sample]):
 
     def em_step(self, data: Sample, last: Round, pull: Pull) -> Round:
         step = partial(expect_gated, data.centred(last.parameters), pull.gate)
-        if pull.gate is None:
+        if pull.gate is None and last.state is None:
             statistics, gates = _expect(data, last.parameters, with_sums=True), None
         else:
             statistics, gates = data.points.sweep(step, last.state)
@@ -195,7 +195,7 @@ class MixtureSolver(Solver[Sample]):
             )
             weights = knowledge.mixing_weights(data, counts, masses)
             found = found.replace(weights=weights, covariances=variances)
-        found = knowledge.penalized("spherical", data, found)
+        found = knowledge.penalized("spherical", data, found, last.parameters)
         return Round(found, (statistics.log_likelihood - cost) / data.count, gates, learned)
 
     def start_at(
