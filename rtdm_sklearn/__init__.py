@@ -1,9 +1,11 @@
 """Topic models and Gaussian mixtures by tensor decomposition, with any differentiable penalty."""
 
 from . import base, exceptions, inspection, plot, regularizers, testing
+from ._edit import edit
 from ._models.gaussian.estimator import RegularizedTensorGMM
 from ._models.lda.estimator import RegularizedTensorLDA
 from ._models.lda.text import TextTopicModel
+from ._report import write_report
 from ._storage import load, save
 from ._version import __version__
 
@@ -13,6 +15,7 @@ __all__ = [
     "TextTopicModel",
     "__version__",
     "base",
+    "edit",
     "exceptions",
     "inspection",
     "load",
@@ -20,4 +23,5 @@ __all__ = [
     "regularizers",
     "save",
     "testing",
+    "write_report",
 ]

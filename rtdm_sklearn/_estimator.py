@@ -172,6 +172,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             The fitted estimator.
         """
         draft = copy.copy(self)
+        draft.__dict__.pop("edits_", None)
         settings, solver, source = draft._prepare(X, sample_weight, reset=True)
         weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
         _check_total_weight(weight)
@@ -215,6 +216,8 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         update = Update(Stream(), source.rows, None) if first else self._resumed(solver, source)
         labelled = draft._labelled(X, y, sample_weight, source, update.before.labelled)
         result, stream = advance(solver, update, totals, replace(settings, labelled=labelled))
+        if hasattr(self, "edits_"):  # the components have kept their places
+            result = replace(result, component_names=self._component_names)
         return self._adopt(draft, solver, result, stream._replace(labelled=labelled))
 
     def _labelled(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from ._core.arrays import Array
@@ -102,3 +104,18 @@ def unwrap(model: Any) -> Unwrapped:
         for step in before
     ]
     return Unwrapped(inner.estimator, before + inner.steps, transforms + inner.transforms)
+
+
+def rewrap(model: Any, estimator: Any) -> Any:
+    """A copy of ``model`` around another estimator. Of a search, only the best model is kept."""
+    model = peeled(model)
+    if hasattr(model, "vectorizer_"):
+        other = copy.copy(model)
+        other.vectorizer_, other.model_ = copy.deepcopy(model.vectorizer_), estimator
+        other.vectorizer, other.model = clone(model.vectorizer), clone(estimator)
+        return other
+    if not hasattr(model, "steps"):
+        return estimator
+    other, (name, last) = copy.copy(model), model.steps[-1]
+    other.steps = [*copy.deepcopy(model.steps[:-1]), (name, rewrap(last, estimator))]
+    return other

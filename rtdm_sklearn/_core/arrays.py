@@ -79,3 +79,18 @@ def ratio(numerator: Array, denominator: Array) -> Array:
     """The quotient, and zero where the denominator is not positive."""
     positive = denominator > 0
     return numerator * positive / np.where(positive, denominator, 1)
+
+
+def converted(covariances: Array, n_axes: int, n_features: int) -> Array:
+    """Covariances of (K,), (K, D) or (K, D, D), as the one of those with ``n_axes``."""
+    if covariances.ndim == n_axes:
+        return covariances
+    if covariances.ndim == 3:
+        covariances = np.diagonal(covariances, axis1=1, axis2=2)
+    size = len(covariances)
+    variances = np.broadcast_to(
+        covariances[:, None] if covariances.ndim == 1 else covariances, (size, n_features)
+    )
+    if n_axes == 3:
+        return variances[:, :, None] * np.eye(n_features)
+    return variances.copy() if n_axes == 2 else variances.mean(axis=1)

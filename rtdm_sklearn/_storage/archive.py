@@ -5,11 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -19,6 +16,7 @@ from numpy.lib import format as npy
 
 from .._core.arrays import Array
 from .._version import __version__
+from .atomic import write_whole
 
 FORMAT = 2
 _SIGNATURE = "rtdm_sklearn"
@@ -50,42 +48,11 @@ def _write(file: IO[bytes], tree: Any, arrays: list[Array]) -> None:
         _check_size(archive, file.tell())
 
 
-def _replace(target: Path, name: str, tree: Any, arrays: list[Array]) -> bool:
-    """Write beside ``target``, then rename. False if another save of it swept the file away."""
-    partial = target.with_name(name)
-    file = partial.open("xb")
-    try:
-        with file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            _write(file, tree, arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except FileNotFoundError:
-        return False
-    finally:
-        partial.unlink(missing_ok=True)
-    return True
-
-
 def write_archive(path: Path, tree: Any, arrays: list[Array]) -> None:
-    target = path.resolve()  # through a link, not over it
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder of {path} does not exist. Create it first.")
-    if target.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
-    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
-        raise PermissionError(f"{path} is write-protected. Make it writable, or use another name.")
-    mark = f".{zlib.crc32(os.fsencode(target.name)):08x}"
     try:
-        while not _replace(target, f"{mark}.{secrets.token_hex(8)}.partial", tree, arrays):
-            pass
+        write_whole(path, lambda file: _write(file, tree, arrays))
     except _Refusal as error:
         raise ValueError(f"{path} was not written: the model {error}") from None
-    for left_by_a_killed_save in target.parent.glob(f"{mark}.*.partial"):
-        with suppress(OSError):
-            left_by_a_killed_save.unlink()
 
 
 def _check_size(archive: zipfile.ZipFile, size_on_disk: int) -> None:

@@ -6,7 +6,11 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 ``X`` as that object takes it.
 """
 
+from ._bootstrap import Resamples, bootstrap
+from ._choosing import compare_n_components
 from ._clusters import cluster_summary
+from ._distinctive import distinctive_features
+from ._effects import group_shares, prevalence_effects
 from ._pyldavis import to_pyldavis
 from ._seeds import seed_summary
 from ._tables import (
@@ -19,8 +23,14 @@ from ._tables import (
 )
 
 __all__ = [
+    "Resamples",
+    "bootstrap",
     "cluster_summary",
     "coherence_scorer",
+    "compare_n_components",
+    "distinctive_features",
+    "group_shares",
+    "prevalence_effects",
     "regularizer_effect",
     "seed_summary",
     "to_pyldavis",

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, ratio
+from .._core.arrays import Array, converted, ratio
 from .._input.arguments import check_count
 from .._models.gaussian.estimator import RegularizedTensorGMM
-from .._models.gaussian.shapes import converted, per_component
+from .._models.gaussian.shapes import per_component
 from ._fitted import Fitted, largest
 
 

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._core.arrays import Array, Sparse, ratio, row_sums
-from .._input.arguments import check_count, check_real
-from ._fitted import Fitted, largest
+from .._core.arrays import Array, Sparse, ramp, ratio, row_sums
+from .._input.arguments import check_count
+from ._bootstrap import with_parameters
+from ._fitted import Fitted, largest, picked, ranked
+
+# Fixed, as documented: between these shares of an even split, a dead topic comes alive.
+_DEAD = (0.05, 0.2)
 
 
-def _ranked(fitted: Fitted, places: Array) -> dict[str, Array]:
-    n_topics, n_each = places.shape
-    return fitted.keys(n_each) | {"rank": np.tile(np.arange(1, n_each + 1), n_topics)}
+def aliveness(weights: Array) -> Array:
+    return ramp(weights * len(weights), *_DEAD)
 
 
-def _pick(values: Array, places: Array) -> Array:
-    return np.take_along_axis(values, places, axis=1).ravel()
+def texts_of(X: Any) -> Array | None:
+    """``X`` as an array of objects, if it holds one text for each row."""
+    if len(getattr(X, "shape", (0,))) != 1 or not isinstance(next(iter(X), None), str | bytes):
+        return None
+    return np.array(list(X), dtype=object)
 
 
 def top_words(model: Any, n_words: int = 10, *, relevance: float = 1.0) -> dict[str, Array]:
@@ -50,15 +55,12 @@ def top_words(model: Any, n_words: int = 10, *, relevance: float = 1.0) -> dict[
     ['goal', 'team', 'vote', 'law']
     """
     fitted = Fitted.topics(model)
-    if check_real(relevance, "relevance") > 1:
-        raise ValueError(f"relevance must be from 0 to 1; got {relevance!r}.")
-    topics = fitted.estimator.components_
-    scores = np.log(topics) - (1 - relevance) * np.log(fitted.estimator.weights_ @ topics)
+    topics, scores = fitted.estimator.components_, fitted.relevances(relevance)
     places = largest(scores, check_count(n_words, "n_words", 1))
-    return _ranked(fitted, places) | {
+    return ranked(fitted, places) | {
         "word": fitted.words[places.ravel()],
-        "probability": _pick(topics, places),
-        "relevance": _pick(scores, places),
+        "probability": picked(topics, places),
+        "relevance": picked(scores, places),
     }
 
 
@@ -77,13 +79,20 @@ def top_documents(model: Any, X: Any, n_documents: int = 5) -> dict[str, Array]:
     Returns
     -------
     dict of ndarray
-        "topic", "name", "rank" (from 1), "document" (its position in ``X``) and "share".
+        "topic", "name", "rank" (from 1), "document" (its position in ``X``) and "share". If ``X``
+        is a pandas frame or series, also its "index"; if it holds texts, also the "text".
     """
     fitted = Fitted.topics(model)
     n_documents = check_count(n_documents, "n_documents", 1)
+    X = list(X) if hasattr(X, "__next__") else X  # it is read twice
     shares = fitted.shares(X).T
     places = largest(shares, n_documents)
-    return _ranked(fitted, places) | {"document": places.ravel(), "share": _pick(shares, places)}
+    table = ranked(fitted, places) | {"document": places.ravel(), "share": picked(shares, places)}
+    if hasattr(X, "iloc"):
+        table["index"] = X.index.to_numpy()[places.ravel()]
+    if (texts := texts_of(X)) is not None:
+        table["text"] = texts[places.ravel()]
+    return table
 
 
 def _coherence(counts: Sparse, places: Array) -> Array:
@@ -102,7 +111,9 @@ def _coherence(counts: Sparse, places: Array) -> Array:
     return np.array(scores)
 
 
-def topic_summary(model: Any, X: Any, n_words: int = 10) -> dict[str, Array]:
+def topic_summary(
+    model: Any, X: Any, n_words: int = 10, *, relevance: float = 1.0
+) -> dict[str, Array]:
     """One row for each topic.
 
     Parameters
@@ -112,7 +123,9 @@ def topic_summary(model: Any, X: Any, n_words: int = 10) -> dict[str, Array]:
     X : array-like, sparse matrix or iterable of str
         Documents to measure on.
     n_words : int, default=10
-        How many of the most probable words stand for a topic.
+        How many of its leading words stand for a topic.
+    relevance : float, default=1.0
+        Lower it to hide the words that all topics use; see `top_words`.
 
     Returns
     -------
@@ -126,7 +139,7 @@ def topic_summary(model: Any, X: Any, n_words: int = 10) -> dict[str, Array]:
         - "words": the words, joined by commas.
     """
     fitted = Fitted.topics(model)
-    places = largest(fitted.estimator.components_, check_count(n_words, "n_words", 2))
+    places = largest(fitted.relevances(relevance), check_count(n_words, "n_words", 2))
     X = list(X) if hasattr(X, "__next__") else X  # it is read twice
     counts = fitted.rows(X)
     tokens = row_sums(counts) @ fitted.shares(X)
@@ -138,8 +151,11 @@ def topic_summary(model: Any, X: Any, n_words: int = 10) -> dict[str, Array]:
     }
 
 
-def coherence_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+def coherence_scorer(estimator: Any, X: Any, y: Any = None, *, relevance: float = 1.0) -> float:
     """Mean NPMI coherence of the topics' ten top words; pass it as a search's ``scoring``.
+
+    A topic that holds next to no tokens often lists a few words that always occur together. Such
+    a topic counts as 0 at best, wholly so below a twentieth of an even share.
 
     Parameters
     ----------
@@ -149,6 +165,8 @@ def coherence_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         Documents to measure on.
     y : None
         Ignored.
+    relevance : float, default=1.0
+        Lower it to hide the words that all topics use; see `top_words`.
 
     Returns
     -------
@@ -156,10 +174,11 @@ def coherence_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         From -1 to 1. Higher is better.
     """
     fitted = Fitted.topics(estimator)
-    return float(_coherence(fitted.rows(X), largest(fitted.estimator.components_, 10)).mean())
+    scores = _coherence(fitted.rows(X), largest(fitted.relevances(relevance), 10))
+    return float(np.minimum(scores, scores * aliveness(fitted.estimator.weights_)).mean())
 
 
-def word_changes(model: Any, n_words: int = 5) -> dict[str, Array]:
+def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dict[str, Array]:
     """The words that rose and fell most, from ``unregularized_components_`` to ``components_``.
 
     Parameters
@@ -168,6 +187,9 @@ def word_changes(model: Any, n_words: int = 5) -> dict[str, Array]:
         A fitted topic model. If it was refined, the changes include the refinement's.
     n_words : int, default=5
         The most words in each direction, for each topic.
+    relevance : float, default=1.0
+        From 0 to 1. At 1, words are ranked by their change; at 0, by its ratio to their overall
+        frequency.
 
     Returns
     -------
@@ -179,13 +201,14 @@ def word_changes(model: Any, n_words: int = 5) -> dict[str, Array]:
     n_words = check_count(n_words, "n_words", 1)
     before, after = fitted.estimator.unregularized_components_, fitted.estimator.components_
     change = after - before
-    rose, fell = largest(change, n_words), largest(-change, n_words)[:, ::-1]
+    scores = change * np.exp(fitted.relevances(relevance) - np.log(after))
+    rose, fell = largest(scores, n_words), largest(-scores, n_words)[:, ::-1]
     places = np.hstack([rose, fell])
     table = fitted.keys(places.shape[1]) | {
         "word": fitted.words[places.ravel()],
-        "before": _pick(before, places),
-        "after": _pick(after, places),
-        "change": _pick(change, places),
+        "before": picked(before, places),
+        "after": picked(after, places),
+        "change": picked(change, places),
     }
     signs = np.tile(np.repeat([1, -1], rose.shape[1]), len(places))
     return {key: column[signs * table["change"] > 0] for key, column in table.items()}
@@ -211,8 +234,7 @@ def regularizer_effect(model: Any, X: Any) -> dict[str, Array]:
     after = fitted.estimator
     if after._penalties is None:
         raise ValueError("The model was fitted without a regularizer. Set one, and fit again.")
-    before = copy.copy(after)
-    before._set_parameters(after._plain)
+    before = with_parameters(after, after._plain)
     X = fitted.prepare(X)
     measures = {
         "penalty": after._penalties,

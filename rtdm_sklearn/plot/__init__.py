@@ -5,10 +5,21 @@ search. Words are drawn as they are, never as markup. For scripts that matplotli
 add a font to ``matplotlib.rcParams["font.family"]``.
 """
 
+from ._choosing import NComponentsDisplay
+from ._intervals import EffectsDisplay, GroupSharesDisplay
 from ._mixture import MixtureDisplay
 from ._search import SearchDisplay
 from ._spectrum import SpectrumDisplay
 from ._topics import TopicsDisplay
 from ._trace import TraceDisplay
 
-__all__ = ["MixtureDisplay", "SearchDisplay", "SpectrumDisplay", "TopicsDisplay", "TraceDisplay"]
+__all__ = [
+    "EffectsDisplay",
+    "GroupSharesDisplay",
+    "MixtureDisplay",
+    "NComponentsDisplay",
+    "SearchDisplay",
+    "SpectrumDisplay",
+    "TopicsDisplay",
+    "TraceDisplay",
+]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,17 @@ from .._optional import require
 BEFORE, AFTER, ACCENT = "#b4b4b4", "#1f6fb2", "#d9731a"
 # For any text that comes from the user.
 LITERAL = {"parse_math": False, "usetex": False}
+# Fixed: longer labels are cut short, and longer titles wrap.
+_LONGEST_WORD = 32
+_TITLE_WIDTH = 20
+
+
+def shortened(word: str) -> str:
+    return word if len(word) <= _LONGEST_WORD else f"{word[: _LONGEST_WORD - 1]}…"
+
+
+def wrapped(title: str) -> str:
+    return textwrap.fill(title, _TITLE_WIDTH, max_lines=3, placeholder="…")
 
 
 def _figure(size: tuple[float, float]) -> Any:

@@ -9,18 +9,11 @@ import numpy as np
 from .._core.arrays import Array
 from .._input.arguments import check_count
 from ..inspection._fitted import Fitted, largest
-from ._axes import AFTER, BEFORE, LITERAL, several_axes
-
-# Fixed: longer labels are cut short.
-_LONGEST_WORD = 32
-
-
-def _shortened(word: str) -> str:
-    return word if len(word) <= _LONGEST_WORD else f"{word[: _LONGEST_WORD - 1]}…"
+from ._axes import AFTER, BEFORE, LITERAL, several_axes, shortened, wrapped
 
 
 class TopicsDisplay:
-    """Each topic's top words, beside their probability in the plain fit.
+    """Each topic's top words and prevalence; with a regularizer, also the plain fit's.
 
     Parameters
     ----------
@@ -32,6 +25,8 @@ class TopicsDisplay:
         The words' probabilities.
     before : ndarray of shape (n_topics, n_words), optional
         The same in the plain fit.
+    prevalence : ndarray of shape (n_topics,), optional
+        The topics' shares of the tokens.
 
     Attributes
     ----------
@@ -42,29 +37,42 @@ class TopicsDisplay:
     """
 
     def __init__(
-        self, *, names: Array, words: Array, after: Array, before: Array | None = None
+        self,
+        *,
+        names: Array,
+        words: Array,
+        after: Array,
+        before: Array | None = None,
+        prevalence: Array | None = None,
     ) -> None:
+        self.prevalence = prevalence
         self.names, self.words, self.after, self.before = names, words, after, before
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, n_words: int = 10, ax: Any = None) -> TopicsDisplay:
-        """Plot a fitted topic model. ``ax`` is one axes to split, or one for each topic."""
+    def from_estimator(
+        cls, estimator: Any, *, n_words: int = 10, relevance: float = 1.0, ax: Any = None
+    ) -> TopicsDisplay:
+        """Plot a fitted topic model. ``ax`` is one axes to split, or one for each topic.
+
+        ``relevance`` ranks the words, as in `~rtdm_sklearn.inspection.top_words`.
+        """
         fitted = Fitted.topics(estimator)
         after, before = fitted.estimator.components_, fitted.estimator.unregularized_components_
-        places = largest(after, check_count(n_words, "n_words", 1))
+        places = largest(fitted.relevances(relevance), check_count(n_words, "n_words", 1))
         return cls(
-            names=fitted.names,
+            names=fitted.titles,
             words=fitted.words[places],
             after=np.take_along_axis(after, places, 1),
-            before=None if np.array_equal(before, after) else np.take_along_axis(before, places, 1),
+            before=np.take_along_axis(before, places, 1) if fitted.estimator.lam_ else None,
+            prevalence=fitted.estimator.weights_,
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> TopicsDisplay:
         """Draw on ``ax``, or on a new figure."""
         n_topics, n_words = self.words.shape
-        width = 1.8 + 0.08 * max(len(_shortened(word)) for word in self.words.ravel())
+        width = 1.8 + 0.08 * max(len(shortened(word)) for word in self.words.ravel())
         n_columns = 3 if n_topics in (6, 9) else 5 if n_topics % 5 == 0 else 4
-        self.axes_ = several_axes(ax, n_topics, n_columns, (width, 1 + 0.24 * n_words))
+        self.axes_ = several_axes(ax, n_topics, n_columns, (width, 1.3 + 0.22 * n_words))
         rows = np.arange(n_words)
         for topic, axes in enumerate(self.axes_):
             if self.before is None:
@@ -72,15 +80,17 @@ class TopicsDisplay:
             else:
                 axes.barh(rows - 0.15, self.after[topic], 0.5, color=AFTER, label="final")
                 axes.barh(rows + 0.25, self.before[topic], 0.3, color=BEFORE, label="plain")
-            axes.set_yticks(rows, [_shortened(word) for word in self.words[topic]], **LITERAL)
+            axes.set_yticks(rows, [shortened(word) for word in self.words[topic]], **LITERAL)
             axes.set_ylim(n_words - 0.4, -0.6)
-            axes.set_title(self.names[topic], fontsize="medium", **LITERAL)
-            axes.set_xlabel("probability")
+            axes.set_title(wrapped(self.names[topic]), fontsize="medium", **LITERAL)
+            share = (
+                "" if self.prevalence is None else f"\n{self.prevalence[topic]:.1%} of all tokens"
+            )
+            axes.set_xlabel(f"probability{share}")
             axes.locator_params(axis="x", nbins=3)
             axes.spines[["top", "right"]].set_visible(False)
         if self.before is not None:
-            self.axes_[-1].legend(
-                loc="lower right", frameon=False, fontsize="small", handlelength=1
-            )
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 5.5}
+            self.axes_[-1].legend(ncols=2, frameon=False, fontsize="small", handlelength=1, **place)
         self.figure_ = self.axes_[0].figure
         return self

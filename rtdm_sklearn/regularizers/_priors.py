@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._models.gaussian.shapes import converted
+from .._core.arrays import Array, converted
 from .._unwrap import unwrap
 from ._names import finite_array, string_labels
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, normalize, ratio
+from ..._core.arrays import Array, converted, normalize, ratio
 from ..._core.parameters import Parameters
 from ..._core.rows import Block, Rows
 from .points import Points
-from .shapes import Density, converted, per_component
+from .shapes import Density, per_component
 
 
 def mixture_parameters(means: Array, weights: Array, variances: Array) -> Parameters:

@@ -10,11 +10,11 @@ import numpy as np
 from autograd import value_and_grad
 from scipy.optimize import minimize
 
-from ..._core.arrays import Array, normalize, ratio
+from ..._core.arrays import Array, converted, normalize, ratio
 from ..._core.evidence import Anchor, Pull
 from ..._core.parameters import Parameters
 from .data import Sample
-from .shapes import as_shape, converted, per_component
+from .shapes import as_shape, per_component
 
 # Fixed: a budget for each M-step under a penalty.
 _STEPS = 40

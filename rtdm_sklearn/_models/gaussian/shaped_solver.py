@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, converted
 from ..._core.evidence import Pull, shrink
 from ..._core.parameters import Parameters
 from ..._core.refine import Ascent, race
@@ -21,7 +21,7 @@ from . import knowledge, shaped_streams, shrinkage, starts
 from .data import Sample
 from .moments import find_subspace
 from .scatter import Clusters, Influence, Sums, expect, expect_carried
-from .shapes import Density, as_shape, converted, per_component, shaped
+from .shapes import Density, as_shape, per_component, shaped
 from .shrinkage import Evidence, Shrinkage
 from .solver import FEW_ROWS, MixtureSolver
 

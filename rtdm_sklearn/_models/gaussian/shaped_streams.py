@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.arrays import converted
 from ..._core.rows import Block
 from ..._core.stream import Stream, Summary
 from .cells import Cells, Merging, lost_likelihood
 from .data import Sample
 from .points import Points
 from .scatter import Clusters, Sums, expect
-from .shapes import Density, converted
+from .shapes import Density
 from .shrinkage import Shrinkage
 from .splitting import CELLS_PER_COMPONENT
 

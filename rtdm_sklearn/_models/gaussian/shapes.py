@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._core.arrays import Array, chunks
+from ..._core.arrays import Array, chunks, converted
 from ..._core.parameters import Axes, Parameters
 from .points import Points
 
@@ -58,21 +58,6 @@ def per_component(shape: str, parameters: Mapping[str, Array]) -> Array:
     return (
         np.broadcast_to(covariances, (size, *covariances.shape)) if shape == "tied" else covariances
     )
-
-
-def converted(covariances: Array, n_axes: int, n_features: int) -> Array:
-    """Covariances of (K,), (K, D) or (K, D, D), as the one of those with ``n_axes``."""
-    if covariances.ndim == n_axes:
-        return covariances
-    if covariances.ndim == 3:
-        covariances = np.diagonal(covariances, axis1=1, axis2=2)
-    size = len(covariances)
-    variances = np.broadcast_to(
-        covariances[:, None] if covariances.ndim == 1 else covariances, (size, n_features)
-    )
-    if n_axes == 3:
-        return variances[:, :, None] * np.eye(n_features)
-    return variances.copy() if n_axes == 2 else variances.mean(axis=1)
 
 
 def as_shape(shape: str, covariances: Array, weights: Array, n_features: int) -> Array:

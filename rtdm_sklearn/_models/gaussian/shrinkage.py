@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from ..._core.arrays import Array, chunks, ratio
+from ..._core.arrays import Array, chunks, converted, ratio
 from ..._core.rows import Rows
 from .points import Points
 from .scatter import Clusters, Influence, left_out
-from .shapes import converted, inverse_factors
+from .shapes import inverse_factors
 
 # Fixed: the pseudo-rows that are tried; the steps that the log-odds of the weakening may take, and
 # their bound.

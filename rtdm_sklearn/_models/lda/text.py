@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,10 @@ def _terms(vectorizer: Any, names: Array, vocabulary: frozenset[str], phrase: st
     known = [str(term) for term in dict.fromkeys(found) if term in vocabulary]
     longest = max((term.count(" ") for term in known), default=0)
     return [term for term in known if term.count(" ") == longest]
+
+
+def analyzer(vectorizer: Any, names: Array) -> Callable[[str], list[str]]:
+    return partial(_terms, peeled(vectorizer), names, frozenset(names))
 
 
 class TextTopicModel(TransformerMixin, BaseEstimator):
@@ -111,8 +116,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
                 f"No step of the vectorizer names its columns: {vectorizer!r}. Use one that does, "
                 "as CountVectorizer, or put the model in a plain Pipeline."
             )
-        terms = partial(_terms, peeled(vectorizer), names, frozenset(names))
-        regularizer = for_text(model.regularizer, terms)
+        regularizer = for_text(model.regularizer, analyzer(vectorizer, names))
         model.set_params(feature_names=names, regularizer=regularizer)
         model.set_output(transform="default").fit(counts, y, sample_weight)
         self.__dict__.update(vectorizer_=vectorizer, model_=model)

@@ -1,0 +1,44 @@
+"""An estimator's settings as Python code. scikit-learn's own repr cuts long lists short."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+# Fixed: an array with more entries is data, not a setting; and the width of a line.
+_MOST_ENTRIES = 200
+_WIDTH = 80
+
+
+def _call(opening: str, parts: list[str], closing: str) -> str:
+    line = f"{opening}{', '.join(parts)}{closing}"
+    if len(line) <= _WIDTH or not any("(" in part or "[" in part or "=" in part for part in parts):
+        return line
+    return (
+        opening + "".join(f"\n{part},".replace("\n", "\n    ") for part in parts) + f"\n{closing}"
+    )
+
+
+def as_code(value: Any) -> str:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        defaults = inspect.signature(type(value)).parameters
+        parts = []
+        for name, own in value.get_params(deep=False).items():
+            fitted = name == "prior" and (hasattr(own, "get_params") or isinstance(own, tuple))
+            code = "<an earlier model>" if fitted else as_code(own)
+            if name not in defaults or code != as_code(defaults[name].default):
+                parts.append(f"{name}={code}")
+        return _call(f"{type(value).__name__}(", parts, ")")
+    if isinstance(value, Mapping):
+        return _call("{", [f"{as_code(key)}: {as_code(own)}" for key, own in value.items()], "}")
+    if isinstance(value, list | tuple):
+        ends = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
+        return _call(ends[0], list(map(as_code, value)), ends[1])
+    if isinstance(value, np.ndarray | np.generic) and value.size <= _MOST_ENTRIES:
+        return repr(value.tolist())
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        return f"<{type(value).__name__} of shape {shape}>"
+    return getattr(value, "__name__", None) or repr(value)

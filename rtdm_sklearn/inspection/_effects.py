@@ -1,0 +1,171 @@
+"""How the components' prevalence varies with covariates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .._core.arrays import Array, ratio, row_sums
+from .._core.parameters import Parameters
+from ._bootstrap import Resamples, check_level, given_or_made, row_weights, with_parameters
+from ._design import Design, as_frame, design
+from ._fitted import Fitted
+
+
+def _unshrunk(estimator: Any, X: Any, rows: Array, found: Parameters, weights: Array) -> Array:
+    """(N, K) noisy estimates of the rows' shares, whose mean in any group is the true one."""
+    if "doc_topic_prior" in found:
+        # A document's word frequencies are, on average, its shares times the topics.
+        scaled = found.components / (found.weights @ found.components)
+        inverse = np.linalg.pinv(scaled @ found.components.T, hermitian=True) @ scaled
+        return ratio(rows @ inverse.T, row_sums(rows)[:, None])
+    # Responsibilities confuse the components at known rates, which are undone.
+    shares = np.asarray(with_parameters(estimator, found)._transform(X))
+    confusion = ratio(shares.T * weights @ shares, (weights @ shares)[:, None])
+    return shares @ np.linalg.pinv(confusion)
+
+
+def _influences(matrix: Array, weights: Array, contrast: bool) -> Array:
+    """(T, N) the weighted least-squares coefficients, as combinations of the rows."""
+    matrix = matrix - contrast * (weights @ matrix / weights.sum())
+    units = np.linalg.norm(matrix, axis=0)
+    weighted = (matrix / units).T * weights
+    return np.linalg.solve(weighted @ (matrix / units), weighted) / units[:, None]
+
+
+def effects_table(
+    fitted: Fitted, X: Any, plan: Design, resamples: Resamples, level: float, contrast: bool = True
+) -> dict[str, Array]:
+    """``X`` is already prepared."""
+    estimator, rows, given = fitted.estimator, fitted.prepared_rows(X), resamples._weights
+
+    def coefficients(found: Parameters, weights: Array) -> Array:
+        shares = _unshrunk(estimator, X, rows, found, weights)[plan.rows]
+        return (_influences(plan.matrix, weights[plan.rows], contrast) @ shares).T
+
+    estimate, squares = coefficients(estimator._parameters(), given), 0.0
+    for seed, found in zip(resamples._seeds, resamples._refits(estimator, X), strict=True):
+        squares += (coefficients(found, row_weights(seed, given)) - estimate) ** 2
+    # Random weights understate the error of a term that rests on few rows.
+    parts = ratio(_influences(plan.matrix, given[plan.rows], contrast) ** 2, given[plan.rows])
+    n_rows = np.maximum(parts.sum(axis=1) ** 2 / ratio(parts**2, given[plan.rows]).sum(axis=1), 2)
+    freedom = 1 / (1 / (n_rows - 1) + 1 / resamples.n_resamples)
+    reach = stats.t.ppf((1 + level) / 2, freedom) * np.sqrt((n_rows + 1) / (n_rows - 1))
+    reach = reach * np.sqrt(squares / resamples.n_resamples)
+    return fitted.keys(len(plan.terms)) | {
+        "term": np.tile(np.array(plan.terms, dtype=object), len(estimate)),
+        "estimate": estimate.ravel(),
+        "low": (estimate - reach).ravel(),
+        "high": (estimate + reach).ravel(),
+        "unit": np.tile(np.array(plan.units, dtype=object), len(estimate)),
+    }
+
+
+def filled_rows(fitted: Fitted, X: Any, resamples: Any) -> Array:
+    filled = fitted.estimator.make_model().space.row_sizes(fitted.prepared_rows(X)) > 0
+    if isinstance(resamples, Resamples):
+        resamples._check(fitted.estimator, len(filled))
+        filled &= resamples._weights > 0
+    return filled
+
+
+def _table(
+    model: Any,
+    X: Any,
+    plan: Callable,
+    resamples: Any,
+    level: float,
+    random_state: Any,
+    contrast: bool,
+) -> dict[str, Array]:
+    fitted, level = Fitted(model), check_level(level)
+    X = fitted.prepare(X)
+    chosen = plan(filled_rows(fitted, X, resamples))  # before the refits, as it may refuse
+    resamples = given_or_made(fitted, X, resamples, random_state)
+    return effects_table(fitted, X, chosen, resamples, level, contrast)
+
+
+def prevalence_effects(
+    model: Any,
+    X: Any,
+    covariates: Any,
+    *,
+    resamples: Resamples | int | None = None,
+    level: float = 0.95,
+    random_state: int | np.random.RandomState | None = None,
+) -> dict[str, Array]:
+    """How each topic's share of a document varies with groups, numbers and dates.
+
+    This is one linear regression on all the covariates, so each effect holds the others fixed. It
+    does not use the shares of ``transform``, which are shrunk towards the mean and would understate
+    every effect. Its intervals come from whole refits, so they include doubt about the topics. They
+    are not corrected for the number of topics and terms. It needs the ``pandas`` extra.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted topic model or mixture.
+    X : array-like, sparse matrix or iterable of str
+        The rows that it was fitted on. Empty documents are left out.
+    covariates : data frame, series or mapping from name to column
+        One row for each of ``X``. Strings and categoricals are groups, each compared with the
+        first level. Rows with a missing value, and levels with under five rows, are left out with
+        a warning. Collinear columns are an error.
+    resamples : Resamples or int, optional
+        The result of `bootstrap` on the same rows, or the number of refits; by default 100.
+    level : float, default=0.95
+        The confidence level.
+    random_state : int, RandomState instance or None, default=None
+        Seeds any new refits.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", "term", "estimate", "low", "high" and "unit". The estimate is a change of
+        share, so 0.1 is ten percentage points. A number's or date's term is its column's name, and
+        a group's is ``column[level]``. The unit is "per unit", "per year", "if true", or "against"
+        and the first level.
+    """
+
+    def plan(filled: Array) -> Design:
+        return design(as_frame(covariates, X, len(filled), "covariates"), filled)
+
+    return _table(model, X, plan, resamples, level, random_state, True)
+
+
+def group_shares(
+    model: Any,
+    X: Any,
+    groups: Any,
+    *,
+    resamples: Resamples | int | None = None,
+    level: float = 0.95,
+    random_state: int | np.random.RandomState | None = None,
+) -> dict[str, Array]:
+    """Each topic's mean share in each group, estimated as in `prevalence_effects`.
+
+    Parameters
+    ----------
+    model, X, resamples, level, random_state
+        As in `prevalence_effects`.
+    groups : array-like of shape (n_samples,)
+        Each row's group.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", "group", "estimate", "low" and "high". An estimate for a topic that a group
+        lacks may be a little below zero.
+    """
+
+    def plan(filled: Array) -> Design:
+        frame = as_frame(groups, X, len(filled), "groups")
+        if frame.shape[1] != 1:
+            raise ValueError(f"groups must be one column; it has {frame.shape[1]}.")
+        return design(frame.astype("category"), filled, contrast=False)
+
+    table = _table(model, X, plan, resamples, level, random_state, False)
+    return {"group" if key == "term" else key: table[key] for key in table if key != "unit"}

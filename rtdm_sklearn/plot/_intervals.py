@@ -1,0 +1,117 @@
+"""Estimates with their intervals: effects, and shares by group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array
+from ..inspection import group_shares, prevalence_effects
+from ..inspection._fitted import Fitted
+from ._axes import AFTER, LITERAL, several_axes, shortened, wrapped
+
+
+def _titled(table: dict[str, Array], estimator: Any) -> dict[str, Array]:
+    return table | {"name": Fitted(estimator).titles[table["topic"]]}
+
+
+def _panels(
+    table: Any, across: str, down: str, ax: Any, marks_zero: bool
+) -> tuple[Any, list[Array]]:
+    """One panel for each value of the column ``across``, and the rows that each shows."""
+    table = {key: np.asarray(table[key]) for key in table}
+    parts = [np.flatnonzero(table[across] == value) for value in dict.fromkeys(table[across])]
+    labels = [shortened(str(label)) for label in table[down][parts[0]]]
+    n_columns = 3 if len(parts) in (5, 6, 9) else 4
+    size = 2.6 + 0.08 * max(map(len, labels)) / min(len(parts), n_columns), 1.3 + 0.24 * len(labels)
+    grid = several_axes(ax, len(parts), n_columns, size)
+    for place, (axes, rows) in enumerate(zip(grid, parts, strict=True)):
+        estimate, low, high = (100 * table[key][rows] for key in ("estimate", "low", "high"))
+        colours = np.where((low > 0) | (high < 0) | (not marks_zero), AFTER, "#8c8c8c")
+        axes.axvline(0, color="0.75", linewidth=0.8)
+        axes.hlines(np.arange(len(rows)), low, high, colors=colours, linewidth=1.6)
+        axes.scatter(estimate, np.arange(len(rows)), s=22, c=colours, zorder=3)
+        axes.set_yticks(np.arange(len(rows)), labels, **LITERAL)
+        axes.tick_params(axis="y", length=0, labelleft=ax is not None or place % n_columns == 0)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.grid(axis="y", color="0.93")
+        axes.set_axisbelow(True)
+        axes.locator_params(axis="x", nbins=4)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.set_title(wrapped(str(table[across][rows[0]])), fontsize="medium", **LITERAL)
+    return grid, parts
+
+
+class EffectsDisplay:
+    """Each term's effect on each topic. Intervals that exclude zero are blue.
+
+    Parameters
+    ----------
+    table : mapping of arrays
+        From `~rtdm_sklearn.inspection.prevalence_effects`.
+
+    Attributes
+    ----------
+    axes_ : ndarray of matplotlib Axes
+        One for each term.
+    figure_ : matplotlib Figure
+        The figure.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, covariates: Any, *, ax: Any = None, **options: Any
+    ) -> EffectsDisplay:
+        """Plot `~rtdm_sklearn.inspection.prevalence_effects`, which gets the ``options``."""
+        return cls(
+            _titled(prevalence_effects(estimator, X, covariates, **options), estimator)
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> EffectsDisplay:
+        """Draw on ``ax`` (one axes to split, or one for each term), or on a new figure."""
+        self.axes_, parts = _panels(self.table, "term", "name", ax, marks_zero=True)
+        for axes, rows in zip(self.axes_, parts, strict=True):
+            unit = shortened(np.asarray(self.table["unit"])[rows[0]])
+            axes.set_xlabel(f"percentage points,\n{unit}", **LITERAL)
+        self.figure_ = self.axes_[0].figure
+        return self
+
+
+class GroupSharesDisplay:
+    """Each topic's share in each group, on one scale.
+
+    Parameters
+    ----------
+    table : mapping of arrays
+        From `~rtdm_sklearn.inspection.group_shares`.
+
+    Attributes
+    ----------
+    axes_ : ndarray of matplotlib Axes
+        One for each topic.
+    figure_ : matplotlib Figure
+        The figure.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, groups: Any, *, ax: Any = None, **options: Any
+    ) -> GroupSharesDisplay:
+        """Plot `~rtdm_sklearn.inspection.group_shares`, which gets the ``options``."""
+        return cls(_titled(group_shares(estimator, X, groups, **options), estimator)).plot(ax)
+
+    def plot(self, ax: Any = None) -> GroupSharesDisplay:
+        """Draw on ``ax`` (one axes to split, or one for each topic), or on a new figure."""
+        self.axes_, _ = _panels(self.table, "name", "group", ax, marks_zero=False)
+        limits = np.array([axes.get_xlim() for axes in self.axes_])
+        for axes in self.axes_:
+            axes.set(xlim=(limits.min(), limits.max()), xlabel="share of a document, %")
+        self.figure_ = self.axes_[0].figure
+        return self
