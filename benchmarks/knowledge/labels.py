@@ -67,7 +67,9 @@ def _rivals(X: np.ndarray, y: np.ndarray, test: np.ndarray) -> dict[str, np.ndar
     known = np.flatnonzero(y >= 0)
     means = np.array([X[np.flatnonzero(y == c)].mean(axis=0) for c in range(y.max() + 1)])
     logistic = LogisticRegression(max_iter=2000).fit(X[known], y[known])
-    spreading = LabelSpreading("knn", alpha=0.9, max_iter=200).fit(X, y)
+    # An empty document would be the nearest neighbour of all the others.
+    filled = np.flatnonzero(abs(X).sum(axis=1))
+    spreading = LabelSpreading("knn", alpha=0.9, max_iter=200).fit(X[filled], y[filled])
     return {
         "logistic": logistic.predict(test),
         "centroid": pairwise_distances_argmin(test, means.reshape(len(means), -1)),

@@ -40,13 +40,13 @@ texts = manual["text"]
 letters = r"\b[^\W\d_]{3,}\b"
 words = CountVectorizer(stop_words="english", token_pattern=letters, min_df=8, max_df=0.25)
 model = TextTopicModel(words, RegularizedTensorLDA(refine_iter="auto"))
-plot.NComponentsDisplay.from_estimator(model, texts, [3, 6, 12], n_resamples=5, random_state=0)
+plot.NComponentsDisplay.from_estimator(model, texts, [4, 8, 16], n_resamples=5, random_state=0)
 
 # %%
 # Fit, read and edit
 # ------------------
 
-model.set_params(model__n_components=6).fit(texts)
+model.set_params(model__n_components=8).fit(texts)
 pd.DataFrame(inspection.topic_summary(model, texts, 6))[["topic", "prevalence", "words"]]
 
 # %%

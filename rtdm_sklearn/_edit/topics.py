@@ -96,7 +96,7 @@ def edited(
         if request.split
         else None
     )
-    topics, seconds = [], []
+    topics, seconds = list[Topic](), list[Topic]()
     for k in (k for k in range(len(weights)) if k not in gone):
         group = groups.get(k, [k])
         bans = [request.ban[member] for member in group if member in request.ban]

@@ -61,7 +61,7 @@ def _effects(
     fitted: Fitted, X: Any, frame: Any, resamples: Resamples
 ) -> tuple[list[Row], list[str]]:
     """The effects of the columns that can have one, term by term, and notes on the rest."""
-    filled, chosen, notes = filled_rows(fitted, X, resamples), [], []
+    filled, chosen, notes = filled_rows(fitted, X, resamples), list[Any](), list[str]()
     plan, last = None, []
     for name in frame:
         with warnings.catch_warnings(record=True) as caught:

@@ -230,7 +230,7 @@ def bootstrap(
     >>> import numpy as np
     >>> from rtdm_sklearn import RegularizedTensorGMM
     >>> from rtdm_sklearn.inspection import bootstrap
-    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0, 0], [9, 0]], 100, axis=0)
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [9]], 100, axis=0)
     >>> resamples = bootstrap(RegularizedTensorGMM(2).fit(X), X, n_resamples=20, random_state=0)
     >>> resamples.stability.round(2).tolist()
     [1.0, 1.0]

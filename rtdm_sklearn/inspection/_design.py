@@ -31,8 +31,8 @@ def as_frame(table: Any, X: Any, n_rows: int, name: str) -> Any:
     frame = pandas.DataFrame(table)
     if len(frame) != n_rows or not frame.shape[1]:
         raise ValueError(
-            f"{name} has shape {frame.shape}, but needs a column or more, and a row for each of the "
-            f"{n_rows} rows of X."
+            f"{name} has shape {frame.shape}, but needs a column or more, and a row for each of "
+            f"the {n_rows} rows of X."
         )
     if not frame.columns.is_unique:
         raise ValueError(f"{name} has two columns of one name. Rename or drop one.")
@@ -79,8 +79,8 @@ def _usable_rows(columns: dict[str, Any], filled: Array) -> Array:
         rare = sizes.index[(sizes > 0) & (sizes < _FEWEST_ROWS)]
         if used.any() and not 0 < np.sum(sizes >= _FEWEST_ROWS) <= _MOST_LEVELS:
             raise ValueError(
-                f"{name!r} has {np.sum(sizes > 0)} levels, but a group needs {_FEWEST_ROWS} rows or "
-                f"more, and there may be {_MOST_LEVELS}. Is it an identifier, or dates as text? "
+                f"{name!r} has {np.sum(sizes > 0)} levels, but a group needs {_FEWEST_ROWS} rows "
+                f"or more, and there may be {_MOST_LEVELS}. Is it an identifier, or dates as text? "
                 "Drop or convert it."
             )
         if len(rare):
@@ -107,8 +107,8 @@ def _check_rank(matrix: Array, terms: list[str]) -> None:
     values, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(matrix.T)))
     if values[0] < 1e-9 or len(matrix) < len(terms) + _FEWEST_ROWS:
         raise ValueError(
-            f"The covariates {_listed(np.array(terms)[np.abs(vectors[:, 0]) > 1e-6])} are collinear "
-            "(or the rows are too few), so their effects cannot be told apart. Drop one of them."
+            f"The covariates {_listed(np.array(terms)[np.abs(vectors[:, 0]) > 1e-6])} are "
+            "collinear (or the rows are too few), so their effects cannot be told apart. Drop one."
         )
 
 

@@ -157,8 +157,7 @@ def group_shares(
     Returns
     -------
     dict of ndarray
-        "topic", "name", "group", "estimate", "low" and "high". An estimate for a topic that a group
-        lacks may be a little below zero.
+        "topic", "name", "group", "estimate", "low" and "high", each held between 0 and 1.
     """
 
     def plan(filled: Array) -> Design:
@@ -168,4 +167,5 @@ def group_shares(
         return design(frame.astype("category"), filled, contrast=False)
 
     table = _table(model, X, plan, resamples, level, random_state, False)
+    table |= {key: np.clip(table[key], 0, 1) for key in ("estimate", "low", "high")}
     return {"group" if key == "term" else key: table[key] for key in table if key != "unit"}

@@ -106,8 +106,8 @@ def penalized(shape: str, data: Sample, found: Parameters, last: Parameters) -> 
         rows = rows * (found.components.shape[1] if shape == "spherical" else 1)
         cost = partial(_variances_cost, covariances, rows)
         if shape in ("tied", "full"):  # too slow to settle in one step, so it goes on from the last
-            roots = np.linalg.cholesky([covariances, last["covariances"]])
-            cost = partial(_matrices_cost, *roots, rows)
+            root, start = np.linalg.cholesky([covariances, last["covariances"]])
+            cost = partial(_matrices_cost, root, start, rows)
         steps = np.ones_like(covariances) / np.sqrt(rows)
         found = found.replace(covariances=_least(cost, penalty, steps))
     return found

@@ -19,7 +19,7 @@ from .shapes import inverse_factors
 
 # Fixed: the pseudo-rows that are tried; the steps that the log-odds of the weakening may take, and
 # their bound.
-_ROWS = 2.0 ** np.arange(-2, 16)
+_ROWS = 2.0 ** np.r_[-20:-2:2, -2:16]
 _STEPS = np.array([-2.0, 0.0, 2.0])
 _ODDS_BOUND = 12.0
 # Derived: at so many pseudo-rows, all covariances are one.

@@ -1,0 +1,81 @@
+"""The HTML report."""
+
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.feature_extraction.text import CountVectorizer
+
+from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel, edit, inspection, write_report
+from rtdm_sklearn.regularizers import SeedWords
+
+from .helpers import as_texts
+
+MARKUP = ["<img/src=x/onerror=alert(1)>", "</style><script>alert(2)</script>", "{{7*7}}&amp;"]
+SCRIPTS = ["東京", "שלום", "Москва"]
+
+
+@pytest.fixture
+def study(counts, topics, words):
+    words[topics.argmax(axis=1)], words[np.argsort(topics)[:, -2]] = MARKUP, SCRIPTS
+    texts = pd.Series(as_texts(counts, words), [f"<b>{row}" for row in range(500)])
+    seeds = SeedWords({MARKUP[1] + SCRIPTS[1]: [MARKUP[0]]})
+    vectorizer = CountVectorizer(token_pattern=r"\S+", lowercase=False)
+    model = TextTopicModel(vectorizer, RegularizedTensorLDA(3, regularizer=seeds, refine_iter=2))
+    metadata = {MARKUP[0]: np.tile([MARKUP[1], SCRIPTS[0]], 250), "id": texts.index}
+    metadata |= {"day": pd.date_range("2020-01-01", periods=500)}
+    return model.fit(texts), texts, pd.DataFrame(metadata, texts.index)
+
+
+def test_in_a_browser(study, tmp_path):
+    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    model, texts, metadata = study
+    path, events = tmp_path / "report.html", []
+    write_report(model, texts, path, metadata=metadata, resamples=3, title=MARKUP[1])
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        for event in ("console", "pageerror", "dialog", "request"):
+            page.on(event, lambda what: events.append(getattr(what, "url", what)))
+        page.goto(path.as_uri())
+        shown = page.inner_text("body")
+        assert page.locator("script, img, b").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert events == [path.as_uri()]
+    for text in (*MARKUP, *SCRIPTS, "per year", "id was not used", "What the prior changed"):
+        assert text in shown
+
+
+def test_excerpts_do_not_repeat_and_the_settings_reproduce_the_fit(counts, words, tmp_path):
+    texts = [*as_texts(counts, words), ""] * 2
+    model = TextTopicModel(CountVectorizer(stop_words=["w1"]), RegularizedTensorLDA(3, alpha0=2))
+    model = edit(model.fit(texts), texts, merge=[[0, 2]])
+    write_report(model, iter(texts), tmp_path / "report.html", resamples=2)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    excerpts = re.findall('<div dir="auto">(.*)</div>', page)
+    assert len(set(excerpts)) == len(excerpts) == 6
+    names = globals() | {"X": texts}
+    exec(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1].replace("&#39;", "'"), names)
+    assert_array_equal(names["model"].components_, model.components_)
+
+
+def test_a_failure_leaves_the_old_file(counts, tmp_path):
+    model, path = RegularizedTensorLDA(3).fit(counts), tmp_path / "report.html"
+    write_report(model, counts, path, resamples=2)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="metadata has shape"):
+        write_report(model, counts, path, metadata={"a": [1, 2]})
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_top_documents_give_the_index_and_the_text(study):
+    model, texts, _ = study
+    table = inspection.top_documents(model, texts, 2)
+    assert_array_equal(texts[table["index"]], table["text"])
+    assert_array_equal(texts.iloc[table["document"]], table["text"])
