@@ -19,7 +19,8 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.advance import advance, resume
-from ._core.arrays import Array, normalize
+from ._core.arrays import Array
+from ._core.classes import class_shares, likeliest
 from ._core.fit import fit
 from ._core.generic.sums import map_rows
 from ._core.labelled import Labelled, class_name, joined
@@ -34,7 +35,7 @@ from ._core.spaces import Space
 from ._core.stream import Stream, Update
 from ._input import arguments as check
 from ._input.blocks import Form, Source, make_block
-from ._input.labels import read_labelled
+from ._input.labels import checked, read_labelled
 from ._input.reading import is_dask, read
 from .exceptions import DataWarning
 
@@ -65,19 +66,6 @@ def _weight_notes(weight: float, n_rows: int, n_components: int) -> Notes:
 
 def _weighted_mean_terms(function: Callable[[Block], Array], block: Block) -> tuple[float, float]:
     return float(block.weights @ function(block)), _total_weight(block)
-
-
-def _shares_of(model: MomentModel, parameters: Parameters, places: Array, block: Block) -> Array:
-    shares = map_rows(model, partial(model.posterior, parameters), block)[:, places]
-    lost = np.flatnonzero(shares.sum(axis=1) < 1e-60)  # they underflowed beside a spare component
-    if len(lost):
-        rows = Block(block.values[lost], block.weights[lost])
-        shares[lost] = map_rows(model, partial(model.posterior, parameters.take(places)), rows)
-    return normalize(shares)
-
-
-def _largest(shares: Callable[[Block], Array], labels: Array, block: Block) -> Array:
-    return labels[shares(block).argmax(axis=1)]
 
 
 def _check_total_weight(total: float | None) -> None:
@@ -227,18 +215,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             return None
         again = partial(read, copy.copy(self), form=self._form, reset=True)
         labelled = joined(earlier, read_labelled(X, y, sample_weight, source, again))
-        if labelled is None:
-            raise ValueError(
-                "The regularizer requires y to be passed, with at least one label, but "
-                f"{'y is None' if y is None else 'y has no label on a row with weight'}. Call "
-                "fit(X, y), with -1, None or NaN only where the class is unknown."
-            )
-        if len(labelled.classes) > self.n_components:
-            raise ValueError(
-                f"y has {len(labelled.classes)} classes but n_components={self.n_components}. "
-                "Raise n_components, or merge classes."
-            )
-        return labelled
+        return checked(labelled, y, self.n_components)
 
     def _resumed(self, solver: Solver, source: Source) -> Update:
         if self.n_components != len(self.components_):
@@ -398,14 +375,14 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _class_shares(self) -> Callable[[Block], Array]:
         """Each class's share of a block's rows, spare components aside."""
         places = [self._component_names.index(class_name(label)) for label in self.classes_]
-        return partial(_shares_of, self.make_model(), self._parameters(), np.array(places))
+        return partial(class_shares, self.make_model(), self._parameters(), np.array(places))
 
     def _predict(self, X: Any) -> Any:
         """The class of the largest share; without classes, that component's number."""
         source, classes = self._read(X), getattr(self, "classes_", None)
         shares = self._by_rows("posterior") if classes is None else self._class_shares()
         labels = np.arange(len(self.weights_)) if classes is None else classes
-        return source.apply(partial(_largest, shares, labels), (), labels.dtype.type)
+        return source.apply(partial(likeliest, shares, labels), (), labels.dtype.type)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw rows from the model.

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -92,6 +92,12 @@ def test_labels_choose_between_two_groupings():
     X, corner = draw_points(0, corners, 400)
     model = GMM(2, covariance_type="full", regularizer=Labels()).fit(X, few(corner % 2))
     assert np.mean(model.predict(X) == corner % 2) > 0.98
+
+
+def test_columns_in_their_own_units():
+    X, y = load_wine(return_X_y=True)
+    model = GMM(3, covariance_type="full", regularizer=Labels())
+    assert np.mean(model.fit_predict(X, np.where(np.arange(178) % 10, -1, y)) == y) > 0.93
 
 
 def test_digits_beat_a_classifier():

@@ -82,3 +82,18 @@ def read_labelled(
     else:
         blocks = _picked(source, positions)
     return Labelled(*stack(*blocks), codes[kept], classes)
+
+
+def checked(labelled: Labelled | None, y: Any, n_components: int) -> Labelled:
+    if labelled is None:
+        raise ValueError(
+            "The regularizer requires y to be passed, with at least one label, but "
+            f"{'y is None' if y is None else 'y has no label on a row with weight'}. Call "
+            "fit(X, y), with -1, None or NaN only where the class is unknown."
+        )
+    if len(labelled.classes) > n_components:
+        raise ValueError(
+            f"y has {len(labelled.classes)} classes but n_components={n_components}. "
+            "Raise n_components, or merge classes."
+        )
+    return labelled

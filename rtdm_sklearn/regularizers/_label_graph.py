@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._core.arrays import Array, normalize, ratio
+from .._core.arrays import Array, normalize, ramp, ratio
 from .._core.labelled import Labelled
 from .._core.penalty import Context
 
@@ -23,7 +24,10 @@ _NEIGHBOURS = 8
 _ONWARD = 0.9
 _LINEAR = (0.3, 1e-3)
 _SHARPNESS = 10.0
-# Fixed: the rounds of that classifier, and the most features for which it is affordable.
+# Tuned on raw wine and breast cancer: between these shares of the columns that count in a distance,
+# the columns go from their own units to standard ones.
+_EVEN_UNITS = (0.25, 0.08)
+# Fixed: the rounds of the classifier, and the most features for which it is affordable.
 _LINEAR_ROUNDS = 5
 _LINEAR_FEATURES = 1000
 # Fixed: a class's rows hold its mean this many times over; beside spare components, its labelled
@@ -53,6 +57,19 @@ def _nodes(context: Context, labelled: Labelled) -> tuple[Array, Array]:
     labels = np.zeros((len(first), len(labelled.classes)))
     np.add.at(labels, (groups[: len(labelled.codes)], labelled.codes), labelled.sample_weight)
     return rows[first], ratio(labels, labels.sum(axis=1, keepdims=True))
+
+
+def _units(nodes: Array) -> Array:
+    """A diagonal matrix that standardises the columns, as far as one or two dwarf the rest."""
+    size = nodes.shape[1]
+    if sp.issparse(nodes):
+        variances = mean_variance_axis(sp.csr_matrix(nodes), axis=0)[1]
+    else:
+        variances = nodes.var(axis=0)
+    variances = ratio(variances, variances.max())
+    n_counting = ratio(variances.sum() ** 2, variances @ variances)
+    power = ramp((n_counting - 1) / max(size - 1, 1), *_EVEN_UNITS)
+    return sp.diags_array((variances + 1e-14) ** (-power / 2))
 
 
 def _by_graph(index: NearestNeighbors, labels: Array) -> Array:
@@ -92,8 +109,8 @@ def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
     return shares
 
 
-def _members(index: NearestNeighbors, shares: Array, X: Array) -> Array:
-    distances, nearest = index.kneighbors(X, min(3, len(shares)))
+def _members(index: NearestNeighbors, units: Array, shares: Array, X: Array) -> Array:
+    distances, nearest = index.kneighbors(X @ units, min(3, len(shares)))
     closeness = normalize(1 / (distances**2 + 1e-6 * distances[:, -1:] ** 2 + 1e-150))
     return np.einsum("nj,njc->nc", closeness, shares[nearest])
 
@@ -113,8 +130,11 @@ def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]
     if len(own) < len(context.components) or len(own) == 1:
         return sums / counts[:, None], _HOLD_BESIDE_SPARES * counts, None
     nodes, labels = _nodes(context, labelled)
+    nodes = nodes @ (units := _units(nodes))
     index = NearestNeighbors(algorithm="brute").fit(nodes)
-    members = partial(_members, index, _spread(index, nodes, labels) if len(labels) > 1 else labels)
+    members = partial(
+        _members, index, units, _spread(index, nodes, labels) if len(labels) > 1 else labels
+    )
     found, sizes = context.sum_rows(partial(_class_sums, members))
     sizes = sizes + 1e-6 * counts  # a stream's sample may lack a class
     return (found + 1e-6 * sums) / sizes[:, None], _HOLD * (sizes + counts), members

@@ -102,12 +102,12 @@ def _column_cost(counts: Array, squares: Array, fourth: Array, scale: Array, res
 
 def ridge_for(evidence: Evidence, fourth: Array, floor: float) -> Array:
     """(D,) a column that has seldom varied gains one deviation of the usual size."""
-    total, unit = evidence.freedom.sum(), max(floor, 1e-70)
+    total = evidence.freedom.sum()
     variances = np.maximum(converted(evidence.pooled[None], 2, fourth.shape[1])[0], 0)
-    real = variances / (variances + 1e-3 * unit)  # not just rounding
+    real = variances / (variances + 1e-3 * floor)  # not just rounding
     n_large = real * ratio((total * variances) ** 2, fourth.sum(axis=0))
     seldom = np.exp(-n_large)
-    usual = ratio((1 - seldom) @ np.log(variances + unit), np.sum(1 - seldom))
+    usual = ratio((1 - seldom) @ np.log(variances + floor), np.sum(1 - seldom))
     return seldom * (np.exp(usual) if (seldom < 1).any() else floor) / total + 1e-3 * floor
 
 
