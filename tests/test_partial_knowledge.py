@@ -4,11 +4,11 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 
 from benchmarks.planted import matching
 from rtdm_sklearn import RegularizedTensorGMM as GMM
@@ -115,3 +115,27 @@ def test_refusals(counts, points):
         GMM(3, regularizer=ParameterPenalty("weights", lambda w: w)).fit(points)
     with pytest.raises(ValueError, match="only NaN"):
         GMM(3, regularizer=Transfer(np.full((3, 5), np.nan))).fit(points)
+
+
+def test_known_means_keep_heavy_tailed_classes():
+    X, y = load_breast_cancer(return_X_y=True)
+    X = scale(X)
+    known = [X[y == label][-30:].mean(axis=0) for label in (0, 1)]
+    model = GMM(2, covariance_type="full", regularizer=Transfer(known))
+    assert np.mean(model.fit_predict(X) == y) > 0.88
+
+
+@pytest.mark.parametrize("error", [0, 0.1])
+def test_known_means_do_not_cut_across_long_clusters(error):
+    random, means = np.random.default_rng(0), np.array([[0.0, 0.0], [4, 2]])
+    y = random.integers(2, size=1000)
+    X = means[y] + random.normal(size=(1000, 2)) * [5, 0.3]
+    model = GMM(2, covariance_type="full", regularizer=Transfer(means + error)).fit(X)
+    assert np.mean(model.predict(X) == y) > 0.99
+
+
+def test_known_means_keep_the_ridge_of_constant_columns():
+    X, y = load_digits(return_X_y=True)
+    known = [X[900:][y[900:] == digit].mean(axis=0) for digit in range(10)]
+    plain, model = (GMM(10, covariance_type="full", regularizer=r) for r in (None, Transfer(known)))
+    assert model.fit(X[:200]).score(X[200:900]) > plain.fit(X[:200]).score(X[200:900]) - 1

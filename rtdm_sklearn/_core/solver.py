@@ -158,6 +158,10 @@ class Solver(ABC, Generic[D]):
         """Fitted attributes beside the parameters. ``state`` is the last round's, if any."""
         return {}
 
+    def kept_to_targets(self, data: D, target: Array, free: Round) -> Callable | None:
+        """A gate that keeps rows to their nearest target, if a ``free`` ascent has left them."""
+        return None
+
     def second_start(self, data: D) -> Parameters | None:
         """Another start for refinement, where the moments' own is apt to be a poor one."""
         return None

@@ -37,6 +37,10 @@ _RESTART_MARGIN = 0.1
 _OVERSHOOT = 2.0
 # Fixed: how often a loop that went further than that is run again, at a lower lam.
 _CORRECTIONS = 2
+# Tuned on six everyday tables. Rows are kept to their targets if that brings the squared distance
+# of the means down by this factor, and to that of a mean of this many rows.
+_NEARER = 1.05
+_CREDIBLE_ROWS = 3.5
 
 
 class _Term(NamedTuple):
@@ -56,6 +60,11 @@ def _gates(members: list[Callable[[Array], Array]], held: Array, X: Array) -> Ar
         shares = function(X)
         gates[:, : shares.shape[1]] *= 1 - held[: shares.shape[1]] * (1 - shares)
     return gates
+
+
+def _error(ascent: Ascent) -> float:
+    assert ascent.last.learned is not None
+    return float(np.mean(1 / ascent.last.learned.masses))
 
 
 class Targets:
@@ -122,7 +131,8 @@ class Targets:
         ascend = partial(Ascent, self._solver, base.data)
         if not self._by_em:  # only the plain fit's own components can be moved
             return ascend(base.plain, pull).run(self._rounds)
-        at_targets = ascend(self._solver.start_at(base.data, base.plain, pasted, held), pull)
+        start = self._solver.start_at(base.data, base.plain, pasted, held)
+        at_targets = ascend(start, pull)
         if self._learned is None:  # the user vouches for these, and likelihood has no say
             return at_targets.run(self._rounds)
         own = race([ascend(s, Pull()) for s in starts(self._solver, base, None)], self._rounds)
@@ -133,7 +143,14 @@ class Targets:
         masses = rival.last.learned.masses
         counts = self._size * rival.last.parameters.weights * (masses > 0)
         doubt = counts @ ratio(counts, counts + masses) / counts.sum()
-        return rival if rival.objective - _RESTART_MARGIN * doubt > own.objective else own
+        free = rival if rival.objective - _RESTART_MARGIN * doubt > own.objective else own
+        gate = self._solver.kept_to_targets(base.data, self._learned, free.last)
+        if gate is None or members:
+            return free
+        # Of two groupings, the targets describe the one whose means are nearer to them.
+        kept = ascend(start, pull._replace(gate=gate)).run(self._rounds)
+        errors = [_error(ascent) for ascent in (kept, free)]
+        return kept if errors[0] < min(errors[1] / _NEARER, 1 / _CREDIBLE_ROWS) else free
 
     def _anchors(self, term: _Term, learned: Anchor | None, factor: float) -> list[Anchor]:
         """All that a term adds. A set ``n_pseudo`` is shared out on top of the evidence."""

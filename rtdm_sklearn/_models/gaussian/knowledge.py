@@ -12,12 +12,17 @@ from scipy.optimize import minimize
 
 from ..._core.arrays import Array, converted, normalize, ratio
 from ..._core.evidence import Anchor, Pull
+from ..._core.model import MomentModel
 from ..._core.parameters import Parameters
+from ..._core.rows import Block
 from .data import Sample
+from .density import mixture_parameters, posterior
 from .shapes import as_shape, per_component
 
 # Fixed: a budget for each M-step under a penalty.
 _STEPS = 40
+# Fixed: a share of the variance at which the nearest mean decides all but the closest cases.
+_NARROW = 0.2
 
 
 def total_masses(pull: Pull, learned: Anchor | None, size: int) -> Array:
@@ -55,6 +60,21 @@ def at_targets(shape: str, data: Sample, start: Parameters) -> Parameters:
     return start.replace(
         weights=weights, covariances=as_shape(shape, own, weights, len(data.centre))
     )
+
+
+def nearest_gate(means: Array, variance: float, X: Array) -> Array:
+    """Each row's responsibilities under equal, narrow spheres at ``means``."""
+    ones = np.ones(len(means))
+    return posterior(
+        "spherical", mixture_parameters(means, normalize(ones), _NARROW * variance * ones), X
+    )[0]
+
+
+def rows_that_left(
+    model: MomentModel, parameters: Parameters, gate: Callable, block: Block
+) -> float:
+    own = model.posterior(parameters, block.values).argmax(axis=1)
+    return float(block.weights @ (own != gate(block.values).argmax(axis=1)))
 
 
 def _least(cost: Callable[[Array], tuple[Array, Array]], penalty: Callable, steps: Array) -> Array:

@@ -91,7 +91,8 @@ class ShapedSolver(MixtureSolver):
     def _shrinkage(self, data: Sample, evidence: Evidence, sums: Sums, state: State) -> Shrinkage:
         if state.n_rounds > 2 and (state.n_rounds - 1) & (state.n_rounds - 2):
             return state.shrinkage  # it is chosen in rounds 2, 3, 5, 9 and so on, so that EM ends
-        ridge = shrinkage.ridge_for(evidence, sums.fourth, data.floor) + self.model.reg_covar
+        assert state.clusters is not None
+        ridge = shrinkage.ridge_for(state.clusters, sums.fourth, data.floor) + self.model.reg_covar
         last = state.shrinkage._replace(ridge=ridge)
         if state.n_rounds < 2:
             return state.shrinkage if data.carried_shapes else last
@@ -116,7 +117,7 @@ class ShapedSolver(MixtureSolver):
         evidence = Evidence(
             Clusters(counts, means, scatters), freedom + rows, counts + masses + 1e-9
         )
-        chosen = self._shrinkage(data, evidence, sums, state._replace(held=held))
+        chosen = self._shrinkage(data, evidence, sums, state._replace(clusters=clusters, held=held))
         covariances = shrinkage.covariances(self._shape, evidence, chosen)
         weights = knowledge.mixing_weights(data, counts, masses)
         found = shaped(self._shape, means + data.centre, weights, covariances)

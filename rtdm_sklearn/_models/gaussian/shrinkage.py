@@ -100,10 +100,10 @@ def _column_cost(counts: Array, squares: Array, fourth: Array, scale: Array, res
     return float(nats.sum() / 2)
 
 
-def ridge_for(evidence: Evidence, fourth: Array, floor: float) -> Array:
+def ridge_for(clusters: Clusters, fourth: Array, floor: float) -> Array:
     """(D,) a column that has seldom varied gains one deviation of the usual size."""
-    total = evidence.freedom.sum()
-    variances = np.maximum(converted(evidence.pooled[None], 2, fourth.shape[1])[0], 0)
+    total = clusters.freedom.sum()
+    variances = np.maximum(converted(clusters.scatters, 2, fourth.shape[1]).sum(axis=0), 0) / total
     real = variances / (variances + 1e-3 * floor)  # not just rounding
     n_large = real * ratio((total * variances) ** 2, fourth.sum(axis=0))
     seldom = np.exp(-n_large)

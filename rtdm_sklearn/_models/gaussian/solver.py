@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -49,6 +50,8 @@ _MANY_FEATURES = 10
 # Tuned on planted data: a penalty may spend this share of the plain fit's lead over one cluster,
 # or this many nats a row.
 _BUDGET = 0.25
+# Tuned on six everyday tables: EM may move this share of the rows from their nearest known mean.
+_LEFT_SHARE = 0.12
 
 
 def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> Statistics:
@@ -204,6 +207,15 @@ class MixtureSolver(Solver[Sample]):
         variances = np.full(len(components), plain.weights @ plain["covariances"])
         start = super().start_at(data, plain, components, held).replace(covariances=variances)
         return knowledge.at_targets("spherical", data, start)
+
+    def kept_to_targets(self, data: Sample, target: Array, free: Round) -> Callable | None:
+        """Known means of all clusters say what the groups are, Gaussian or not."""
+        if np.isnan(target).any() or data.other_targets:
+            return None
+        variance = free.parameters.weights @ self.scale(data, free.parameters).variances
+        gate = partial(knowledge.nearest_gate, target, variance)
+        left = data.rows.sum(partial(knowledge.rows_that_left, self.model, free.parameters, gate))
+        return gate if left > _LEFT_SHARE * data.n_samples else None
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)
