@@ -126,7 +126,8 @@ def test_enough_data_overrule_a_wrong_prior(topics, means):
         model = LDA(3, regularizer=Transfer(draw_topics(9, 3, 60))).fit(X)
     assert l1_error(topics, model.components_) < 0.05
     X = draw_points(0, means, 40_000)[0]
-    model = GMM(3, regularizer=Transfer(draw_means(9, 3, 5)), random_state=0).fit(X)
+    with quiet():
+        model = GMM(3, regularizer=Transfer(draw_means(9, 3, 5)), random_state=0).fit(X)
     assert relative_gap(means, model.components_) < 0.03
 
 

@@ -19,9 +19,13 @@ from .shapes import inverse_factors
 
 # Fixed: the pseudo-rows that are tried; the steps that the log-odds of the weakening may take, and
 # their bound.
-_ROWS = 2.0 ** np.r_[-20:-2:2, -2:16]
+_ROWS = 2.0 ** np.arange(-2, 16)
 _STEPS = np.array([-2.0, 0.0, 2.0])
 _ODDS_BOUND = 12.0
+# Fixed: fewer pseudo-rows still, for clusters that are flat in some direction, and the nats that
+# those must gain first. The diagonal shape cannot judge them, as it leaves out no real row.
+_FEWER_ROWS = 4.0 ** np.arange(-10, -1)
+_FLAT_NATS = 10.0
 # Derived: at so many pseudo-rows, all covariances are one.
 _TIED_ROWS = 1e12
 
@@ -128,7 +132,7 @@ class _Candidates:
     def __init__(self, shape: str, evidence: Evidence, weakenings: Array, ridge: Array) -> None:
         clusters, freedom, _ = self._evidence = evidence
         self._weakenings = weakenings[:, None, None]
-        self.rows = _ROWS if shape == "full" else np.array([_TIED_ROWS])
+        self.rows = np.r_[_FEWER_ROWS, _ROWS] if shape == "full" else np.array([_TIED_ROWS])
         factors = inverse_factors(_weakened(evidence.pooled, weakenings, ridge))
         heights = -2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
         size, (n_weakenings, n_features) = len(freedom), factors.shape[:2]
@@ -175,6 +179,7 @@ def choose(
     n_entries = weight * fourth.shape[1]
     factors = np.maximum(ratio(distances, n_entries), 1)
     costs = (heights + n_entries * np.log(factors) + distances / factors) / 2
+    costs += _FLAT_NATS * (candidates.rows < _ROWS[0])
     log_rows, (down, same, up) = _expected(costs, np.log(candidates.rows))
     # The vertex of the parabola, under a prior of one nat a step that favours staying.
     step = _STEPS[2] * np.clip((down - up) / (2 * max(down + up - 2 * same, 0) + 1), -1, 1)
