@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
@@ -54,6 +54,7 @@ def test_screening_can_be_switched_off():
 
 
 @given(st.integers(0, 2**31), st.integers(0, 12))
+@example(21701728, 1)
 def test_an_outlier_fades_out_without_a_jump(seed, n_others):
     X = draw_points(seed, SPHERES, 600, [0.5, 1, 2], [0.6, 0.3, 0.1])[0]
     X = np.vstack([X, 300 * rng(seed).normal(size=(n_others, 5))])

@@ -97,8 +97,7 @@ def added_squares(merging: Merging, i: int, counts: Array, squares: Array) -> Ar
 def lost_likelihood(prior: Array, merging: Merging, i: int, counts: Array, squares: Array) -> Array:
     """The nats that are lost when two spheres become one.
 
-    Each cell has one more row, at the squared distance ``prior``. A union takes the lower of the
-    two, and the cells with the lower ones must come first.
+    Each cell has one more row, at the squared distance ``prior``. A union takes the lower one.
     """
     cells, prior = merging.cells, np.broadcast_to(prior, counts.shape)
 

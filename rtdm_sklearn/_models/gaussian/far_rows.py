@@ -61,7 +61,9 @@ def judge(near: Cells, far: Cells, n_components: int) -> Verdict:
     scatter = far.squares.sum() / far.counts.sum()
     scatter += weights @ np.sum((far.means - weights @ far.means) ** 2, axis=1)
     scatter += np.sum((weights @ far.means) ** 2) / (far.counts.sum() + 1)  # few rows show little
-    priors = np.r_[np.full(n_near, usual), np.full(len(weights), max(scatter, usual))]
+    # No wider than the cell is far, or a gross outlier would sway the verdict on a nearer row.
+    reach = np.sum(far.means**2, axis=1) + far.squares / far.counts
+    priors = np.r_[np.full(n_near, usual), np.maximum(np.minimum(scatter, reach), usual)]
     merging = Merging(near.joined(far), partial(_cost, n_near, priors, near.counts.sum()))
     cells, owners = merging.down_to(n_components), merging.owners[n_near:]
     restored = (owners >= 0) * np.where(
