@@ -66,6 +66,11 @@ def row_dots(left: Array, right: Array) -> Array:
     return np.einsum("ij,ij->i", left, right)[:, None]
 
 
+def fingerprints(rows: Array) -> Array:
+    """One number for each row, dense or sparse, which tells unequal rows apart."""
+    return np.asarray(rows @ np.sin(np.arange(rows.shape[1]) + 1.0))
+
+
 def ramp(values: Array, zero: float, one: float) -> Array:
     """A threshold without a jump: 0 at ``zero`` and before, 1 at ``one`` and beyond."""
     return np.clip((values - zero) / (one - zero), 0, 1)

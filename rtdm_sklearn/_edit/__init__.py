@@ -26,7 +26,7 @@ from .topics import Topic, edited, plain_copy
 
 
 def _check_distinct(names: Any) -> None:
-    names = [name for name in names if name is not None]
+    names = list(names)
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise ValueError(f"Two topics would be named {twice[0]!r}. Choose another name.")
 

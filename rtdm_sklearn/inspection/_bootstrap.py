@@ -16,9 +16,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
 
-from .._core.arrays import Array, ratio
+from .._core.arrays import Array, fingerprints, ratio
 from .._core.parameters import Parameters
 from .._input.arguments import check_count, check_real
 from .._input.blocks import check_weights
@@ -65,9 +64,10 @@ def _labels_of(estimator: Any, X: Any) -> Array | None:
     labelled = estimator._stream.labelled
     if labelled is None:
         return None
-    mixing = np.sin(np.arange(estimator.n_features_in_) + 1.0)
-    prints = np.asarray(estimator._read(X).apply(lambda block: block.values @ mixing, (), float))
-    order, wanted = np.argsort(prints), labelled.X @ mixing
+    prints = np.asarray(
+        estimator._read(X).apply(lambda block: fingerprints(block.values), (), float)
+    )
+    order, wanted = np.argsort(prints), fingerprints(labelled.X)
     room = 1e-11 * np.abs(prints).max()
     rows = order[np.minimum(np.searchsorted(prints[order], wanted - room), len(order) - 1)]
     if np.abs(prints[rows] - wanted).max() > room:
@@ -144,16 +144,18 @@ class Resamples:
     def _refits(self, estimator: Any, X: Any) -> Iterator[Parameters]:
         if self._kept is not None:
             return iter(self._kept)
+        from tqdm.auto import tqdm
+
         y = _labels_of(estimator, X)
         jobs = (delayed(_refit)(estimator, X, y, self._weights, int(seed)) for seed in self._seeds)
         refits = Parallel(self._n_jobs, return_as="generator")(jobs)
         hidden = None if self._verbose is None else not self._verbose
         return iter(tqdm(refits, "bootstrap", len(self._seeds), disable=hidden))
 
-    def _check(self, estimator: Any, n_rows: int | None = None) -> None:
+    def _check(self, estimator: Any, n_rows: int) -> None:
         if not np.array_equal(self.components, estimator.components_):
             raise ValueError("resamples come from another model. Call bootstrap on this one.")
-        if n_rows not in (None, len(self._weights)):
+        if n_rows != len(self._weights):
             raise ValueError(
                 f"resamples come from {len(self._weights)} rows, but X has {n_rows}. Give both the "
                 "same rows; to leave some out of the effects, make their covariates missing."

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._core.arrays import Array, normalize, ramp, ratio
+from .._core.arrays import Array, fingerprints, normalize, ramp, ratio
 from .._core.labelled import Labelled
 from .._core.penalty import Context
 
@@ -38,8 +38,7 @@ _HOLD_BESIDE_SPARES = 5.0
 
 def _prints(X: Array) -> Array:
     """For each row, a number from 0 to 1 that only its values decide."""
-    mixed = np.asarray(X @ np.sin(np.arange(X.shape[1]) + 1.0))
-    return np.round(np.frexp(mixed)[0] * 4099 % 1, 7)
+    return np.round(np.frexp(fingerprints(X))[0] * 4099 % 1, 7)
 
 
 def _drawn(share: float, X: Array, weights: Array) -> list[Array]:
@@ -51,7 +50,7 @@ def _nodes(context: Context, labelled: Labelled) -> tuple[Array, Array]:
     blocks = [labelled.X, *context.sum_rows(partial(_drawn, _GRAPH_ROWS / context.n_samples))]
     sparse = any(map(sp.issparse, blocks))
     rows = sp.vstack(list(map(sp.csr_array, blocks)), format="csr") if sparse else np.vstack(blocks)
-    mixed = rows @ np.sin(np.arange(rows.shape[1]) + 1.0)
+    mixed = fingerprints(rows)
     keys = np.round(ratio(mixed - mixed.min(), np.ptp(mixed)), 11)
     _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
     labels = np.zeros((len(first), len(labelled.classes)))

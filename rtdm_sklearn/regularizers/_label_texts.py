@@ -11,7 +11,7 @@ from scipy.special import softmax
 from .._core.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
 from .._core.penalty import Context, assign
 
-# Tuned on newsgroups A and bbc_news: the rounds; the smoothing of each word; and the weight of all
+# Tuned on newsgroups A: the rounds; the smoothing of each word; and the weight of all
 # the unlabelled rows in the first round, against that of the labelled.
 _ROUNDS = 12
 _SMOOTHING = 0.05
@@ -57,10 +57,7 @@ def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
     if n_classes < size:  # each class starts from a plain topic, and the others compete with them
         order = assign(-normalize(own[:n_classes]) @ context.transform(X))
         found = context.sum_rows(partial(_sums, rarity, context.transform))[0][order]
-        given, found = (
-            given * context.n_samples / size / max(own.sum(axis=1).max(), 1) / 10 + given,
-            found,
-        )
+        given = given * context.n_samples / size / max(own.sum(axis=1).max(), 1) / 10 + given
         unlabelled = np.ones(_ROUNDS // 4)
     for weight in unlabelled:
         counts = given + found

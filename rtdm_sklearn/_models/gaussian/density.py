@@ -58,7 +58,8 @@ def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Ar
     """Responsibilities, (N, K), and each row's log-density."""
     centre = parameters["weights"] @ parameters["components"]
     centred = Parameters(parameters).replace(components=parameters["components"] - centre)
-    variances = converted(per_component(shape, parameters), 2, len(centre))
+    covariances = per_component(shape, parameters)
+    variances = converted(covariances, min(covariances.ndim, 2), len(centre))
     points = Points(centre, len(centre) * variances.min(), Block(X, np.ones(X.shape[0])))
     if shape == "spherical":
         distances = np.maximum(squared_distances(centred.components, points), 0)

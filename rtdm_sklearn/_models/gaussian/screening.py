@@ -175,6 +175,7 @@ def screen(rows: Rows, n_components: int, leeway: float, carried: Cells | None =
     rows = rows.map(cut.clean)
     _, centre, variance = _centre(rows, carried)
     points = rows.map(partial(Points, centre, variance))
-    largest = 2 ** _OCTAVES[np.flatnonzero(points.sum(_histogram))[-1]]
-    reach = largest if cut.verdict and cut.verdict.restored.any() else 0.6 * limit
-    return Screening(cut, rows, points, centre, variance, n_rows, np.sqrt(max(0.6 * limit, reach)))
+    reach = 0.6 * limit
+    if cut.verdict and cut.verdict.restored.any():
+        reach = max(reach, 2 ** _OCTAVES[np.flatnonzero(points.sum(_histogram))[-1]])
+    return Screening(cut, rows, points, centre, variance, n_rows, np.sqrt(reach))

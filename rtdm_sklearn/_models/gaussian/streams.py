@@ -23,10 +23,11 @@ from .summary import CentralMoments
 
 
 def _carried(update: Update) -> Cells | None:
-    before, previous, held = update.before, update.previous, update.before.held()
+    before, previous = update.before, update.previous
     if before.carried is not None:
         cells = Cells.from_summary(before.carried)
         return cells if len(cells.counts) else None
+    held = before.held()
     gone = before.n_samples - (0 if held is None else held.weights.sum())
     if previous is None or gone < 1e-9 * before.n_samples:
         return None

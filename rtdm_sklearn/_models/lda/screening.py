@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, Sparse, ramp, ratio, row_sums, with_values
+from ..._core.arrays import Array, Sparse, fingerprints, ramp, ratio, row_sums, with_values
 from ..._core.rows import Block, Rows
 from ..._core.screened import Lightened
 from ..._core.solver import Notes
@@ -160,7 +160,7 @@ def _diagnose(limits: Limits, block: Block) -> _Diagnostics:
     above = np.cumsum(np.bincount(bins, weights, size)[::-1])[::-1][1:]
     # Rows of a few words repeat by chance, so only richer ones count as copies.
     rich = (np.diff(counts.indptr) >= 10) & (weights > 0)
-    prints = (counts @ np.sin(np.arange(counts.shape[1]) + 1.0))[rich]
+    prints = fingerprints(counts)[rich]
     _, groups, sizes = np.unique(prints, return_inverse=True, return_counts=True)
     copied = sizes[groups] >= _MANY_COPIES
     return _Diagnostics(

@@ -66,9 +66,10 @@ def _at_hand(update: Update, limits: Limits) -> Rows:
 
 
 def _carried(update: Update, scale: float) -> Carried | None:
-    before, previous, held = update.before, update.previous, update.before.held()
+    before, previous = update.before, update.previous
     if before.carried is not None:
         return Carried.from_summary(before.carried)
+    held = before.held()
     gone = before.size - (0 if held is None else held.weights @ row_sums(held.values))
     if previous is None or gone < 1e-9 * before.size:
         return None
