@@ -33,6 +33,21 @@ def bags_of_words(counts: sp.csr_array) -> list[list[tuple[int, float]]]:
     return [list(zip(words[a:b], values[a:b], strict=True)) for a, b in bounds]
 
 
+def token_lists(counts: sp.csr_array) -> list[list[str]]:
+    """The documents that are not empty, each word named by its column."""
+    bags = filter(None, bags_of_words(counts))
+    return [[str(word) for word, count in bag for _ in range(int(count))] for bag in bags]
+
+
+def tomotopy_counts(model: Any, n_words: int) -> np.ndarray:
+    # A word that training never saw has the prior count and no other.
+    counts = np.full((model.k, n_words), model.eta)
+    columns = [int(word) for word in model.used_vocabs]
+    for topic in range(model.k):
+        counts[topic, columns] = model.get_topic_word_dist(topic, normalize=False)
+    return counts
+
+
 def fit_gensim(
     counts: sp.csr_array, n_topics: int, threads: int = 1, seed: int = 0, eta: Any = None
 ) -> Timed:
@@ -67,9 +82,8 @@ def fit_tomotopy(
     import tomotopy
 
     model = tomotopy.LDAModel(k=n_topics, seed=seed)
-    for bag in bags_of_words(counts):
-        if bag:
-            model.add_doc([str(word) for word, count in bag for _ in range(int(count))])
+    for tokens in token_lists(counts):
+        model.add_doc(tokens)
     for word, prior in (word_priors or {}).items():
         model.set_word_prior(str(word), prior)
     start = perf_counter()
@@ -77,9 +91,5 @@ def fit_tomotopy(
         warnings.simplefilter("ignore", RuntimeWarning)  # several workers are not reproducible
         model.train(1000, workers=threads)
     seconds = perf_counter() - start
-    # A word that training never saw has the prior count and no other.
-    weights = np.full((n_topics, counts.shape[1]), model.eta)
-    columns = [int(word) for word in model.used_vocabs]
-    for topic in range(n_topics):
-        weights[topic, columns] = model.get_topic_word_dist(topic, normalize=False)
+    weights = tomotopy_counts(model, counts.shape[1])
     return weights / weights.sum(axis=1, keepdims=True), seconds

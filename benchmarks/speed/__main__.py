@@ -3,10 +3,10 @@
 from functools import partial
 
 from ..report import main
-from . import growth, mixtures, operations, topics
+from . import growth, mixtures, operations, rivals, topics
 
 if __name__ == "__main__":
-    parts = {"topics": topics.run, "hard": partial(topics.run, hard=True)}
+    parts = {"rivals": rivals.run, "topics": topics.run, "hard": partial(topics.run, hard=True)}
     main(
         __doc__,
         parts | {"operations": operations.run, "mixtures": mixtures.run, "growth": growth.run},
