@@ -17,7 +17,9 @@ from benchmarks.protocol import held_out_nats
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn._core import refine
-from rtdm_sklearn._models.lda import inference, kernels_numpy
+from rtdm_sklearn._models.lda import kernels as choice
+from rtdm_sklearn._models.lda import kernels_numpy
+from rtdm_sklearn._models.lda.tiles import cut
 from rtdm_sklearn.exceptions import RegularizerWarning
 from rtdm_sklearn.regularizers import AntiCorrelation, Penalty, SeedWords, Sum, Transfer
 
@@ -105,7 +107,7 @@ def test_learned_smoothing_helps_on_few_real_rows(bbc):
     assert learned > max(plain, fixed) + 0.05
 
 
-@pytest.mark.parametrize("kernels", [kernels_numpy, inference.kernels()])
+@pytest.mark.parametrize("kernels", [kernels_numpy, choice.kernels()])
 def test_the_score_is_that_of_leaving_each_entry_out(kernels):
     X = sp.csr_array(np.random.default_rng(0).poisson(0.7, (12, 9)).astype(float))
     seen, lengths = X.sum(axis=0), X.sum(axis=1)
@@ -113,15 +115,16 @@ def test_the_score_is_that_of_leaving_each_entry_out(kernels):
         count * np.log((seen[word] - count + 0.3) / (seen.sum() - count + 0.3 * 9))
         for word, count in zip(X.indices, X.data, strict=True)
     )
-    table = np.stack([seen + 0.3, np.ones(9)], axis=1)[:, :, None].copy()
-    prior = np.zeros((1, 1)), seen, np.zeros(9), 2.0, np.array([[0.3], [0], [0], [0]])
-    documents = np.ones(1), np.ones((1, 1)), lengths[:, None].copy(), np.ones((12, 1))
-    sums = np.zeros_like(table), np.zeros((4, 1))
-    totals = np.array([seen.sum() + 0.3 * 9])
-    rows = *inference.csr_arrays(X), np.ones(12)
-    score = kernels.count_tokens(*rows, table, *prior, totals, *documents, *sums)
+    ((_, tile),), ones = cut(X), np.ones((12, 1))
+    rows = np.ones(12), lengths[:, None] + 1, ones, ones[:1]
+    total, found = seen.sum() + 0.3 * 9, np.zeros((9, 1))
+    words = (seen[:, None] + 0.3) / total, np.ones((9, 1)), np.zeros((1, 1)), seen, np.zeros(9), 2.0
+    by_topic = np.array([[0.3], [0], [0], [0], [total], [1]])
+    sums = np.zeros((12, 1)), found, np.zeros((9, 1)), np.zeros((4, 1))
+    tokens, chances = kernels.count_tokens(*tile, *rows, *words, by_topic, *sums)
+    score = tokens @ np.log(chances)
     assert score == pytest.approx(expected)
-    assert_allclose(sums[0][:, 0, 0], seen)
+    assert_allclose(found[:, 0], seen)
 
 
 def test_numba_equals_numpy_with_targets(bbc, monkeypatch):

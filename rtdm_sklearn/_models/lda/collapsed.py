@@ -19,13 +19,15 @@ import numpy as np
 from ..._core.arrays import Array, normalize, ratio
 from ..._core.evidence import HEAVIEST, Anchor, Pull, has_target
 from ..._core.parameters import Parameters
-from ..._core.rows import Rows, add
+from ..._core.rows import Block, Rows, add
 from ..._core.solver import Round
 from ..._core.spaces import Simplex
 from ..._core.threads import run_all
 from .carried import Carried
-from .inference import assign_tokens, csr_arrays, kernels, thread_parts
+from .inference import assign_tokens
+from .kernels import kernels, useful_threads
 from .moments import topic_parameters
+from .tiles import cut
 
 # Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's mass, as a share of the uniform one; the
 # least count for each word in use; and the share by which the score overrates a topic's own counts,
@@ -48,15 +50,19 @@ _STEP_POWER = 1.7
 _SPLIT_POWER = 5.0
 # Fixed: the rounds behind the documents' first shares.
 _FIRST_ROUNDS = 3
+# Tuned on the benchmark corpora. The documents' shares settle more slowly than the topics, so each
+# round carries on by this much of their last move, but leaves each at least this much of itself.
+_MOMENTUM = 0.8
+_LEAST_KEPT = 0.3
 UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
 
 
-class Counted(NamedTuple):
-    """A block as EM reads it."""
+class Counted:
+    """A block as EM reads it. ``emphasis`` multiplies its score, if it stands for more rows."""
 
-    counts: Array
-    weights: Array
-    emphasis: float = 1.0  # multiplies its score, where it stands for more rows than its own
+    def __init__(self, block: Block, emphasis: float = 1.0) -> None:
+        self.counts, self.weights = block.values, np.array(block.weights, dtype=float)
+        self.tiles, self.emphasis = cut(block.values), emphasis
 
 
 class Evidence(NamedTuple):
@@ -95,13 +101,18 @@ class Prior(NamedTuple):
         if len(self.target) == 1:
             return self.target
         rates = self.rates
-        return self.target * (rates[TARGET] + self._factors * rates[SHIFTED])
+        counts = np.column_stack([np.ones(len(self.seen)), self._factors]) @ rates[TARGET:]
+        counts *= self.target
+        return counts
 
     def counts(self) -> Array:
         """(D, K) all the pseudo-counts."""
         rates = self.rates
-        shared = np.column_stack([self.spread, self.seen]) @ rates[:TARGET]
-        return shared + (self.target_counts() + self.given)
+        counts = np.column_stack([self.spread, self.seen]) @ rates[:TARGET]
+        for part in (self.target_counts(), self.given):
+            if len(part) > 1 or part.any():
+                counts += part
+        return counts
 
 
 class State(NamedTuple):
@@ -110,38 +121,55 @@ class State(NamedTuple):
     totals: Array  # (K,) with the prior's
     # (D, K): times a document's last masses, these are its tokens' last responsibilities.
     effective: Array
-    documents: Any  # beside each block: its rows' gates, tokens by topic, and last masses
+    documents: Any  # a `_Rows` beside each block
     counts: Array  # (D, K) the real tokens
     carried: Array  # (D, K), or (1, K) of zeros: those of them whose rows are gone
+    topics: Array  # (K, D) as the M-step left them, before any other penalty
+
+
+class _Rows(NamedTuple):
+    gates: Array  # (N, K) or (1, K)
+    assigned: Array  # (N, K) the tokens in each topic
+    used: Array  # (N, K) the gated masses that gave those
+    earlier: Array | None = None  # ``assigned`` of the round before
+
+    def ahead(self) -> Array:
+        if self.earlier is None:
+            return self.assigned
+        ahead = (1 + _MOMENTUM) * self.assigned
+        ahead -= _MOMENTUM * self.earlier
+        np.maximum(ahead, _LEAST_KEPT * self.assigned, out=ahead)
+        ones = np.ones(ahead.shape[1])
+        ahead *= ratio(self.assigned @ ones, ahead @ ones)[:, None]
+        return ahead
 
 
 def _first_shares(parameters: Parameters, gate: Any, block: Counted, _: Any) -> tuple[Any, Any]:
-    counts, weights, _ = block
+    counts, weights = block.counts, block.weights
     assigned = assign_tokens(parameters, counts, _FIRST_ROUNDS)
     gates = np.ones((1, assigned.shape[1])) if gate is None else gate(counts)
     used = gates * (assigned + parameters["doc_topic_prior"])
-    return (weights @ assigned, weights @ counts, weights.sum()), (gates, assigned, used)
+    return (weights @ assigned, weights @ counts, weights.sum()), _Rows(gates, assigned, used)
 
 
-def _count(table: Array, state: State, alphas: Array, block: Counted, held: Any) -> tuple[Any, Any]:
-    counts, weights = block[0], np.array(block[1], dtype=float)
-    (indptr, words, values), prior = csr_arrays(counts), state.prior
-    gates, assigned, used = (array.copy() for array in held)
-    shared = table, prior.target, prior.seen, prior.shift, _SHIFT_COUNT, prior.rates, state.totals
-    parts, sums = thread_parts(counts), {}
+def _count(tables: tuple[Any, ...], block: Counted, held: _Rows) -> tuple[Any, _Rows]:
+    (gates, assigned, used, _), (topics, *_, by_topic) = held, tables
+    masses, updated = held.ahead() + by_topic[-1], np.empty_like(assigned)
 
-    def work(part: slice) -> None:
-        by_word, by_source = np.zeros_like(table), np.zeros_like(prior.masses)
-        rows = indptr[part.start : part.stop + 1], words, values, weights[part]
-        gate = gates[part] if len(gates) > 1 else gates
-        outputs = assigned[part], used[part], by_word, by_source
-        sums[part.start] = (
-            block.emphasis * kernels().count_tokens(*rows, *shared, alphas, gate, *outputs),
-            *outputs[2:],
-        )
+    def work(places: Array) -> tuple[float, Array, Array, Array]:
+        score, by_source = 0.0, np.zeros((4, topics.shape[1]))
+        sums = np.zeros(topics.shape), np.full(topics.shape, 1e-300), by_source
+        for part, tile in (block.tiles[place] for place in places):
+            gate = gates[part] if len(gates) > 1 else gates
+            rows = block.weights[part], masses[part], used[part], gate
+            tokens, chances = kernels().count_tokens(*tile, *rows, *tables, updated[part], *sums)
+            score += block.emphasis * float(tokens @ np.log(chances))
+        return score, *sums
 
-    run_all(work, parts)
-    return reduce(add, (sums[part.start] for part in parts), None), (gates, assigned, used)
+    n_threads = max(min(useful_threads(block.counts.nnz), len(block.tiles)), 1)
+    sums = run_all(work, np.array_split(range(len(block.tiles)), n_threads))
+    gated = masses if gates.min(initial=1) == 1 else gates * masses
+    return reduce(add, sums), _Rows(gates, updated, gated, assigned)
 
 
 def _step(ratios: Array) -> Array:
@@ -228,9 +256,11 @@ def _first_prior(
 
 def posterior(counts: Array, prior: Prior, alpha0: float) -> tuple[Parameters, Array, Array]:
     """The parameters, each topic's real tokens, and its tokens with the prior's."""
-    tokens, whole = counts.sum(axis=0), counts + prior.counts()
-    totals = whole.sum(axis=0)
-    return topic_parameters((whole / totals).T, normalize(tokens + 1), alpha0), tokens, totals
+    whole, ones = prior.counts(), np.ones(len(counts))
+    whole += counts
+    tokens, totals = ones @ counts, ones @ whole
+    whole *= 1 / totals
+    return topic_parameters(whole.T, normalize(tokens + 1), alpha0), tokens, totals
 
 
 def smoothed(parameters: Parameters, state: State) -> Parameters:
@@ -246,10 +276,7 @@ def reordered(last: Round, order: Array) -> Round:
     return Round(last.parameters.take(order), -np.inf, state)
 
 
-def _begin(
-    evidence: Evidence, last: Round, pull: Pull, smoothing: float | None
-) -> tuple[State, Array]:
-    """A first state, and the topics under its prior."""
+def _begin(evidence: Evidence, last: Round, pull: Pull, smoothing: float | None) -> State:
     parameters, earlier, topics = last.parameters, last.state, last.parameters.components
     first_shares = partial(_first_shares, parameters, pull.gate)
     (tokens, seen, n_rows), documents = evidence.blocks.sweep(first_shares, None)
@@ -268,7 +295,17 @@ def _begin(
         effective = earlier.effective
     prior = _with_pull(prior, pull, tokens, topics)
     start, tokens, totals = posterior(counts, prior, 1.0)
-    return State(prior, tokens, totals, effective, documents, counts, carried), start.components
+    return State(prior, tokens, totals, effective, documents, counts, carried, start.components)
+
+
+def _squared_move(before: State, after: State) -> float:
+    """The topics' mean squared move in units of their sampling noise, which is Poisson's."""
+    inverse = 1 / after.topics.T
+    move = np.subtract(after.topics.T, before.topics.T)
+    move *= move
+    move *= inverse
+    noise = np.einsum("wk,wk->k", after.counts, inverse) @ (1 / after.totals)
+    return float(np.ones(len(move)) @ move @ after.totals / noise)
 
 
 def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | None) -> Round:
@@ -276,13 +313,16 @@ def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | Non
     parameters, state = last.parameters, last.state
     alphas, topics = parameters["doc_topic_prior"].copy(), parameters.components
     if state is None or state.documents is None:
-        state, topics = _begin(evidence, last, pull, smoothing)
-    table = np.stack([topics.T * state.totals, state.effective], axis=1)
-    light = state._replace(documents=None, effective=None, counts=None, carried=None)
-    step = partial(_count, np.ascontiguousarray(table), light, alphas)
-    (score, by_word, by_source), documents = evidence.blocks.sweep(step, state.documents)
-    own, prior = by_word[:, 0] * evidence.damping[:, None], state.prior
-    counts, read = own + state.carried, by_word[:, 0].sum(axis=0)
+        state = _begin(evidence, last, pull, smoothing)
+        topics = state.topics
+    prior, dense = state.prior, partial(np.require, dtype=float, requirements=("C", "W"))
+    tables = dense(topics.T), dense(state.effective), prior.target, prior.seen, prior.shift
+    step = partial(_count, (*tables, _SHIFT_COUNT, np.vstack([prior.rates, state.totals, alphas])))
+    (score, own, exposure, by_source), documents = evidence.blocks.sweep(step, state.documents)
+    read = np.ones(len(own)) @ own
+    if evidence.damping.min() < 1:
+        own = own * evidence.damping[:, None]
+    counts = own if evidence.carried is None else own + state.carried
     tokens = read + state.carried.sum(axis=0)
     if last.state is not None:  # a start's counts do not hold the entries that were left out
         masses = _learn_masses(prior, read, tokens, by_source, smoothing is None)
@@ -294,7 +334,6 @@ def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | Non
         masses = prior.masses[TARGET:].sum(axis=0)
         means = ratio(prior.target_counts(), masses).T
         learned = Anchor(np.where(np.isnan(pull.learned), np.nan, means), masses)
-    state = State(
-        prior, tokens, totals, ratio(own, by_word[:, 1]), documents, counts, state.carried
-    )
-    return Round(parameters, score / prior.seen.sum(), state, learned)
+    counted = counts, state.carried, parameters.components
+    after = State(prior, tokens, totals, own / exposure, documents, *counted)
+    return Round(parameters, score / prior.seen.sum(), after, learned, _squared_move(state, after))

@@ -9,16 +9,12 @@ from operator import methodcaller
 import numpy as np
 
 from ..._core.arrays import Array, normalize
-from ..._core.rows import Block, Rows
+from ..._core.rows import Rows
 from ..._core.solver import Data
 from .carried import Carried
 from .collapsed import Counted, Evidence
 from .moments import SMOOTHING, Subspace
 from .screening import Removed, Screened, Screening
-
-
-def _counted(block: Block) -> Counted:
-    return Counted(*block)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +38,12 @@ class Corpus(Data):
         """What the likelihood reads."""
         return self.screened.map(methodcaller("block"))
 
+    @cached_property
+    def _counted(self) -> Rows:
+        return self.blocks.map(Counted)
+
     def evidence(self, blocks: Rows | None = None) -> Evidence:
-        counted = self.at_hand or (blocks or self.blocks).map(_counted)
+        counted = self.at_hand or (blocks.map(Counted) if blocks else self._counted)
         return Evidence(counted, self.spread, self.em_damping, self.carried)
 
     @property

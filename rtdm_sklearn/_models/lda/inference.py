@@ -2,57 +2,28 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
 
 import numpy as np
-from sklearn.exceptions import EfficiencyWarning
 
 from ..._core.arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
 from ..._core.rows import Block
-from ..._core.threads import run_all, thread_limit
+from ..._core.threads import run_all
 from . import kernels_numpy
+from .kernels import kernels, useful_threads
 
 # Fixed: a document's shares get this many rounds, or stop at this change.
 _SHARE_ROUNDS = 50
 _SHARE_TOLERANCE = 2e-3
 # Fixed: a count above this is predicted in this many equal pieces, so time follows the non-zeros.
 _MAX_PIECES = 128
-# Fixed: the entries that repay a thread, and those that are put in order at a time.
-_ENTRIES_PER_THREAD = 20_000
+# Fixed: the entries that are put in order at a time.
 _SCORED_ENTRIES = 1 << 16
-
-
-@cache
-def _compiled_kernels() -> ModuleType | None:
-    try:
-        return import_module(".kernels_numba", __package__) if find_spec("numba") else None
-    except Exception as error:  # a numba that does not suit this numpy can raise anything
-        message = (
-            f"numba failed to load ({type(error).__name__}: {error}), so topic models use slower "
-            "numpy code. Reinstall numba, or set RTDM_SKLEARN_NUMBA=0."
-        )
-        warnings.warn(message, EfficiencyWarning, stacklevel=2)
-        return None
-
-
-def kernels() -> ModuleType:
-    if os.environ.get("RTDM_SKLEARN_NUMBA") == "0":
-        return kernels_numpy
-    return _compiled_kernels() or kernels_numpy
 
 
 def thread_parts(counts: Sparse) -> list[slice]:
     work = counts.nnz + counts.shape[0]
-    n_threads = 1
-    if work >= 2 * _ENTRIES_PER_THREAD and kernels() is not kernels_numpy:
-        n_threads = min(thread_limit(), work // _ENTRIES_PER_THREAD)
-    return list(sparse_chunks(counts.indptr, work // n_threads + 1))
+    return list(sparse_chunks(counts.indptr, work // useful_threads(work) + 1))
 
 
 def csr_arrays(counts: Sparse) -> tuple[Array, Array, Array]:
@@ -115,7 +86,7 @@ def _token_sequence(counts: Sparse, phases: Array | None) -> tuple[Array, Array,
     return ends[counts.indptr], words[order], np.repeat(counts.data / pieces, pieces)[order]
 
 
-def _score_each(
+def score_each(
     candidates: Sequence[Mapping[str, Array]], counts: Sparse, phases: Array | None = None
 ) -> Array:
     chosen = kernels()
@@ -140,7 +111,7 @@ def _score_each(
 
 def log_likelihoods(parameters: Mapping[str, Array], counts: Sparse) -> Array:
     """Each document's log-probability, every token predicted only from earlier ones."""
-    return _score_each([parameters], counts)[0]
+    return score_each([parameters], counts)[0]
 
 
 def scores_and_tokens(
@@ -150,4 +121,4 @@ def scores_and_tokens(
     counts, weights = block
     if not weights.all():  # pseudo-documents that are switched off are very long
         counts, weights = counts[weights > 0], weights[weights > 0]
-    return _score_each(candidates, counts, phases) @ weights, weights @ row_sums(counts)
+    return score_each(candidates, counts, phases) @ weights, weights @ row_sums(counts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -64,71 +65,86 @@ def settle_tokens(
 
 
 def count_tokens(
-    indptr: Array,
     words: Array,
+    starts: Array,
+    rows: Array,
     counts: Array,
     weights: Array,
-    table: Array,
+    masses: Array,
+    used: Array,
+    gates: Array,
+    topics: Array,
+    effective: Array,
     target: Array,
     seen: Array,
     shift: Array,
     shift_count: float,
-    masses: Array,
-    totals: Array,
-    prior: Array,
-    gates: Array,
+    by_topic: Array,
     assigned: Array,
-    used: Array,
-    by_word: Array,
+    found: Array,
+    exposure: Array,
     by_source: Array,
-) -> float:
-    """One collapsed E-step, which predicts each entry with itself left out. Returns that score.
+) -> Array:
+    """One collapsed E-step on a tile, which predicts each entry with itself left out.
 
     To leave an entry out, its last responsibilities are needed. They are not stored, but rebuilt
-    as ``table[word, 1] * used[row]``, normalised. That is exact for a word that occurs once, and
-    matters less the more often a word occurs. ``table[:, 0]`` holds the counts with the prior's,
-    and ``totals`` their sums; `collapsed.Prior` describes the other inputs.
+    as ``effective[word] * used[row]``, normalised. That is exact for a word that occurs once, and
+    matters less the more often a word occurs.
 
-    ``gates``, (N, K) or (1, K), scale the topics that each document may use.
-    ``assigned`` and ``used`` (N, K) are updated in place. To ``by_word`` (D, 2, K) it adds the new
-    counts, and what divides them to give the next ``table[:, 1]``. To ``by_source`` (4, K) it adds
-    the tokens that each part of the prior explains.
+    ``masses`` (N, K) are the rows' tokens plus their prior, and ``gates``, (N, K) or (1, K), scale
+    the topics that each may use. ``topics`` are (D, K). ``by_topic`` holds the four rates of
+    `collapsed.Prior`, which describes the other inputs; then the totals, and the rows' prior.
+
+    It sets ``assigned`` to the rows' new tokens. It adds the words' new tokens to ``found``; what
+    divides those to give the next ``effective`` to ``exposure``; and the tokens that each part of
+    the prior explains to ``by_source``. It returns each entry's weighted count and its probability.
     """
-    score, ones = 0.0, np.ones(len(totals))
-    for rows, sizes, entries in _filled_chunks(indptr, len(totals)):
-        word, count, weight = words[entries], counts[entries], np.repeat(weights[rows], sizes)
-        mass = np.repeat(assigned[rows] + prior, sizes, axis=0)
-        left, token = count * np.minimum(weight, 1), np.minimum(count, 1)
-        others = np.maximum(seen[word] - left, 0)
-        mine, whole = table[word, 1] * np.repeat(used[rows], sizes, axis=0), table[word, 0]
-        mine /= (mine @ ones + 1e-300)[:, None]
-        removed = left[:, None] * mine
-        added = masses[0] + np.outer(others, masses[1])
-        rest = whole - removed - np.outer(left, masses[1])
+    (*rates, totals, prior), ones = by_topic, np.ones(masses.shape[1])
+    lengths, gated, rows = masses @ ones, gates * masses, rows.astype(np.intp)
+    scored = np.empty((2, len(counts)))
+    assigned[:] = 0
+    for runs, sizes, entries in _filled_chunks(starts, len(ones)):
+        word, row, count = words[runs], rows[entries], counts[entries]
+        each = partial(np.repeat, repeats=sizes, axis=0)
+        left, token = count * np.minimum(weights[row], 1), np.minimum(count, 1)
+        others = np.maximum(each(seen[word]) - left, 0)
+        mine = each(effective[word])
+        mine *= used.take(row, axis=0)
+        mine *= (token / (mine @ ones + 1e-300))[:, None]
+        slope = masses.take(row, axis=0)
+        slope -= mine
+        np.maximum(slope, prior, out=slope)
+        if gates.min() < 1:
+            slope *= gates[row] if len(gates) > 1 else gates
+        mine *= (left / token)[:, None]
+        slope /= np.maximum(totals - mine, 0.5 * totals)
+        whole = each(topics[word] * totals)
         if len(target) > 1:
-            known, shifted = target[word], (others + shift_count) * shift[word]
-            added += known * (masses[2] + np.outer(shifted, masses[3]))
-            rest -= known * np.outer(left * shift[word], masses[3])
-        gate = gates[rows] if len(gates) > 1 else gates
-        gated = np.repeat(gate, sizes, axis=0) if len(gates) > 1 else gate
-        slope = gated * np.maximum(mass - token[:, None] * mine, prior)
-        slope /= np.maximum(totals - removed, 0.5 * totals)
-        joint = slope * np.maximum(rest, np.minimum(added, whole))
-        total = joint @ ones + 1e-300
-        score += (weight * count) @ np.log(total / np.maximum(mass @ ones - token, 1e-300))
-        weighted = weight * count / total
-        present, places = np.unique(word, return_inverse=True)
-        gather = sp.csc_array((weighted, places, np.arange(len(count) + 1)))
-        by_word[present, 0] += gather @ joint
-        by_word[present, 1] += gather @ (gated * mass)
-        by_source[:2] += masses[:2] * (np.array([weighted, weighted * others]) @ slope)
+            known = target[word]
+            shifted = known * rates[3] * shift[word, None]
+            rate = each(rates[1] + shifted)
+            least = each(rates[0] + known * rates[2] + shifted * shift_count)
+            least += others[:, None] * rate
+            mine += left[:, None] * rate
+        else:
+            least = np.column_stack([np.ones_like(others), others]) @ by_topic[:2]
+            mine += left[:, None] @ by_topic[1:2]
+        np.minimum(least, whole, out=least)
+        whole -= mine
+        joint = np.maximum(whole, least, out=whole)
+        joint *= slope
+        chance = joint @ ones + 1e-300
+        scored[:, entries] = weights[row] * count, chance / np.maximum(lengths[row] - token, 1e-300)
+        weighted, bounds = scored[0, entries] / chance, np.append(0, np.cumsum(sizes))
+        found[word] += _sum_by_row(weighted, sizes, joint)
+        exposure[word] += sp.csr_array((weighted, row, bounds), (len(word), len(masses))) @ gated
+        places = count / chance, row, np.arange(len(row) + 1)
+        assigned += sp.csc_array(places, (len(masses), len(row))) @ joint
+        by_source[:2] += by_topic[:2] * (np.array([weighted, weighted * others]) @ slope)
         if len(target) > 1:
-            by_source[2:] += masses[2:] * (
-                np.array([weighted, weighted * shifted]) @ (slope * known)
-            )
-        used[rows] = gate * (assigned[rows] + prior)
-        assigned[rows] = _sum_by_row(count / total, sizes, joint)
-    return float(score)
+            factors = np.array([weighted, weighted * (others + shift_count) * each(shift[word])])
+            by_source[2:] += by_topic[2:4] * (factors @ (slope * each(known)))
+    return scored
 
 
 def predict_tokens(

@@ -20,7 +20,9 @@ from ..._core.parameters import NotIdentified, Parameters
 from ..._core.progress import Track, untracked
 from ..._core.rows import Rows
 from ..._core.traced import product
+from .kernels import numba_is_running
 from .positive import make_positive
+from .tiles import Tiled, cut
 
 # Tuned on the benchmark corpora: the counts added to every word of every topic, by default.
 SMOOTHING = 0.05
@@ -54,12 +56,15 @@ class Documents:
         length = row_sums(counts)
         # Products visit one side in order and the other at random: let that be the smaller one.
         wide = sp.issparse(counts) and counts.shape[0] < counts.shape[1]
-        self._counts = counts.tocsc() if wide else counts
+        if sp.issparse(counts) and numba_is_running():
+            self._counts = Tiled(cut(counts), counts.shape)
+        else:
+            self._counts = counts.tocsc() if wide else counts
         shares = tokens * np.array([length > 0, length >= 2, length >= 3])
         arrangements = np.cumprod([length, length - 1, length - 2], axis=0)
         self._weights = ratio(shares, arrangements)
         self._tokens = shares.sum(axis=1)
-        self._diagonals = (counts.T @ self._weights.T).T
+        self._diagonals = (self._counts.T @ self._weights.T).T
 
     def totals(self) -> tuple[Array, Array]:
         return self._tokens, self._diagonals[0]

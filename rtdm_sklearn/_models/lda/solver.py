@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._core.arrays import Array, normalize, ramp, ratio
+from ..._core.arrays import Array, normalize, ramp
 from ..._core.basis import keyed_noise
 from ..._core.evidence import Pull
 from ..._core.parameters import NotIdentified, Parameters
@@ -24,10 +24,12 @@ from ...exceptions import IdentifiabilityWarning
 from . import streams
 from .census import take_census, without_pseudo_documents
 from .collapsed import em_round, reordered, smoothed
+from .comparison import scores, surely_gains
 from .concentration import choose_alpha0
 from .damping import damping_notes, word_damping
 from .data import Corpus, corpus
-from .inference import scores_and_tokens, topic_tokens
+from .inference import topic_tokens
+from .kernels import kernels
 from .moments import (
     SMOOTHING,
     Documents,
@@ -59,13 +61,8 @@ _CLEAR_GAIN = 0.025
 # Tuned on the benchmark corpora: a penalty may spend this many nats a token, or twice that share
 # of the plain fit's lead over one topic.
 _BUDGET = 0.25
-
-
-def _scores(data: Corpus, candidates: list[Parameters], blocks: Rows | None = None) -> Array:
-    """The log-likelihood per token under each candidate, in one pass."""
-    phases = 8 * keyed_noise(data.screening.column_keys + 1e-300, 3).T  # whatever the column order
-    score = partial(scores_and_tokens, candidates, phases=phases)
-    return ratio(*(blocks or data.blocks).sum(score))
+# Fixed: the tokens that repay numba's start even in a plain fit.
+_MANY_TOKENS = 1e7
 
 
 def _token_shares(data: Corpus, parameters: Parameters) -> Array:
@@ -92,6 +89,8 @@ class TopicSolver(Solver[Corpus]):
                 "X holds no tokens: every row with weight is empty. Check the vectorizer's "
                 "vocabulary, min_df and stop words."
             )
+        if census.n_tokens > _MANY_TOKENS:
+            kernels()  # the moments' products then run in numba
         size = self.model.n_components
         return corpus(rows, screen(rows, census, size, self.model.robust), size)
 
@@ -119,7 +118,7 @@ class TopicSolver(Solver[Corpus]):
         # With two topics, the misfit has too few terms to single a value out.
         exact = partial(misfit, subspace) if subspace and self.model.n_components > 2 else None
         return choose_alpha0(
-            lambda alpha0: _scores(data, [candidate(alpha0)], blocks)[0], exact, data.n_samples
+            lambda alpha0: scores(data, [candidate(alpha0)], blocks)[0], exact, data.n_samples
         )
 
     def _decompose(self, subspace: Subspace, smoothing: Array, alpha0: float) -> Parameters:
@@ -208,10 +207,10 @@ class TopicSolver(Solver[Corpus]):
         return Scale(data.n_samples, data.tokens_per_row, data.mean)
 
     def log_likelihood(self, data: Corpus, parameters: Parameters) -> float:
-        return float(_scores(data, [parameters])[0] * data.tokens[0])
+        return float(scores(data, [parameters])[0] * data.tokens[0])
 
     def likelihood_loss(self, data: Corpus, plain: Parameters, parameters: Parameters) -> float:
-        before, after = _scores(data, [plain, parameters])
+        before, after = scores(data, [plain, parameters])
         one_topic = data.first @ np.log(data.mean) / data.first.sum()
         # The plain fit owes this much of its likelihood to overfitting.
         overfit = len(plain.weights) * np.count_nonzero(data.first) / data.tokens[0] / 2
@@ -255,12 +254,14 @@ class TopicSolver(Solver[Corpus]):
         right and the rows are many, the moments are the better estimate.
         """
         start, refined = smoothed(start, last.state), last.parameters
-        first, final = _scores(data, [start, refined])
+        if surely_gains(data, start, refined, _CLEAR_GAIN):
+            return refined
+        first, final = scores(data, [start, refined])
         clear = ramp(final - first, 0.8 * _CLEAR_GAIN, _CLEAR_GAIN)
         if clear == 1:
             return refined
         given = last.state.prior.given.sum(axis=0)
-        (middle,) = _scores(data, [start.toward(refined, 0.5)])
+        (middle,) = scores(data, [start.toward(refined, 0.5)])
         bend = 2 * (2 * middle - first - final)
         slope = final - first + bend + credit / data.tokens[0]
         share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)

@@ -49,7 +49,7 @@ def fold(stream: Stream, rows: Rows, n_topics: int, robust: bool) -> Folded:
 
 
 def _counted(limits: Limits, block: Block, emphasis: float = 1.0) -> Counted:
-    return Counted(*Screened(limits, block).block(), emphasis)
+    return Counted(Screened(limits, block).block(), emphasis)
 
 
 def _at_hand(update: Update, limits: Limits) -> Rows:
@@ -100,7 +100,7 @@ def prepare(update: Update, after: Stream, n_topics: int, robust: bool) -> Corpu
 
 def _word_tokens(parameters: Parameters, block: Counted) -> Array:
     """(D, K) the block's tokens in each topic."""
-    counts, weights, _ = block
+    counts, weights = block.counts, block.weights
     shares = assign_tokens(parameters, counts, _SHARE_ROUNDS) + parameters["doc_topic_prior"]
     by_word, total = np.ascontiguousarray(parameters.components.T), 0.0
     for part in sparse_chunks(counts.indptr, _ENTRIES // shares.shape[1]):

@@ -1,0 +1,49 @@
+"""The choice between numba's loops and numpy's."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from sklearn.exceptions import EfficiencyWarning
+
+from ..._core.threads import thread_limit
+from . import kernels_numpy
+
+# Fixed: the entries that repay a thread.
+_ENTRIES_PER_THREAD = 20_000
+
+
+@cache
+def _compiled_kernels() -> ModuleType | None:
+    try:
+        return import_module(".kernels_numba", __package__) if find_spec("numba") else None
+    except Exception as error:  # a numba that does not suit this numpy can raise anything
+        message = (
+            f"numba failed to load ({type(error).__name__}: {error}), so topic models use slower "
+            "numpy code. Reinstall numba, or set RTDM_SKLEARN_NUMBA=0."
+        )
+        warnings.warn(message, EfficiencyWarning, stacklevel=2)
+        return None
+
+
+def kernels() -> ModuleType:
+    if os.environ.get("RTDM_SKLEARN_NUMBA") == "0":
+        return kernels_numpy
+    return _compiled_kernels() or kernels_numpy
+
+
+def numba_is_running() -> bool:
+    """Whether its start, which takes longer than most plain fits, has been paid for."""
+    return f"{__package__}.kernels_numba" in sys.modules and kernels() is not kernels_numpy
+
+
+def useful_threads(n_entries: int) -> int:
+    if n_entries < 2 * _ENTRIES_PER_THREAD or kernels() is kernels_numpy:
+        return 1
+    return min(thread_limit(), n_entries // _ENTRIES_PER_THREAD)
