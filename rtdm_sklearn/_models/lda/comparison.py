@@ -13,11 +13,11 @@ from ..._core.rows import Block, Rows
 from .data import Corpus
 from .inference import score_each, scores_and_tokens
 
-# Fixed: the share of the rows in a glance, the fewest that it trusts, and the standard errors by
+# Fixed: the shares of the rows in a glance, the fewest that it trusts, and the standard errors by
 # which it must clear a mark. Scoring all rows would then give the same verdict.
-_GLANCED_SHARE = 0.1
+_GLANCED_SHARES = (0.1, 0.35)
 _FEWEST_ROWS = 100
-_STANDARD_ERRORS = 6.0
+_STANDARD_ERRORS = 4.0
 
 
 def _phases(data: Corpus) -> Array:
@@ -31,11 +31,11 @@ def scores(data: Corpus, candidates: list[Parameters], blocks: Rows | None = Non
     return ratio(*(blocks or data.blocks).sum(score))
 
 
-def _glance(pair: list[Parameters], phases: Array, mark: float, block: Block) -> Array:
+def _glance(
+    pair: list[Parameters], phases: Array, mark: float, share: float, block: Block
+) -> Array:
     counts, weights = block
-    rows = np.flatnonzero(
-        weights * (np.random.default_rng(0).random(len(weights)) < _GLANCED_SHARE)
-    )
+    rows = np.flatnonzero(weights * (np.random.default_rng(0).random(len(weights)) < share))
     before, after = score_each(pair, counts[rows], phases)
     tokens = weights * row_sums(counts)
     leads = weights[rows] * (after - before) - mark * tokens[rows]
@@ -45,6 +45,9 @@ def _glance(pair: list[Parameters], phases: Array, mark: float, block: Block) ->
 def surely_gains(data: Corpus, before: Parameters, after: Parameters, mark: float) -> bool:
     """Whether a sample of the rows leaves no doubt that a token gains more than ``mark`` nats."""
     glance = partial(_glance, [before, after], _phases(data), mark)
-    lead, variance, tokens, squares = data.blocks.sum(glance)
-    n_rows = _GLANCED_SHARE * tokens**2 / squares  # few, if some rows outweigh the rest
-    return bool(n_rows > _FEWEST_ROWS and lead > _STANDARD_ERRORS * np.sqrt(variance))
+    for share in _GLANCED_SHARES:
+        lead, squared_leads, tokens, squares = data.blocks.sum(partial(glance, share))
+        n_rows = share * tokens**2 / squares  # few, if some rows outweigh the rest
+        if n_rows > _FEWEST_ROWS and lead > _STANDARD_ERRORS * np.sqrt((1 - share) * squared_leads):
+            return True
+    return False
