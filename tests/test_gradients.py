@@ -7,10 +7,12 @@ import scipy.sparse as sp
 from autograd import grad
 
 from rtdm_sklearn._core import tensor
+from rtdm_sklearn._core.parameters import Parameters
 from rtdm_sklearn._core.progress import untracked
 from rtdm_sklearn._core.rows import Block, LocalRows
-from rtdm_sklearn._core.tilting import tilt
-from rtdm_sklearn._core.traced import product, section
+from rtdm_sklearn._core.spaces import Real, Scale, Simplex
+from rtdm_sklearn._core.tilting import tilt_rows
+from rtdm_sklearn._core.traced import fused, product, section
 from rtdm_sklearn._models.gaussian.model import MixtureModel
 from rtdm_sklearn._models.lda.model import TopicModel
 from rtdm_sklearn._models.lda.positive import make_positive
@@ -62,13 +64,23 @@ def test_small_primitives():
     check(Hierarchy(draw(4, 4)), draw(3, 4))
 
 
-@pytest.mark.parametrize(
-    ("function", "arguments", "place"),
-    [(tilt, [draw(3, 6), draw(6, 3).T], place) for place in range(2)]
-    + [(make_positive, [draw(3, 6) - 0.4, draw(6), draw(3), draw(6) ** 2], p) for p in range(4)],
-)
-def test_fused_maps(function, arguments, place):
+@pytest.mark.parametrize("output", [0, 1])
+def test_tilt(output):
+    check(lambda x: tilt_rows(draw(3, 6), x)[output], draw(6, 3).T)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_make_positive(place):
+    arguments, function = [draw(3, 6) - 0.4, draw(6), draw(3), draw(6) ** 2], fused(make_positive)
     check(lambda x: function(*arguments[:place], x, *arguments[place + 1 :]), arguments[place])
+
+
+@pytest.mark.parametrize("space", [Simplex(), Real()])
+@pytest.mark.parametrize("output", [0, 1])
+def test_pseudo_counts(space, output):
+    parameters = Parameters({"components": draw(3, 6), "weights": draw(3)})
+    counts = space.pseudo_counts(parameters, Scale(50, 2.0, draw(6), draw(3)), 20)
+    check(lambda x: counts.evaluate(x)[output], draw(6, 3).T)
 
 
 @pytest.mark.parametrize("kind", ["topics", "mixture"])
@@ -81,7 +93,24 @@ def test_a_whole_step_and_its_exactness_at_a_refresh(kind, counts, points):
     real, plain, _ = solver.fit_moments(solver.prepare(LocalRows([Block(X, np.ones(X.shape[0]))])))
     data = solver.pseudo_rows(real, plain, 100, np.random.RandomState(0))
     variables = data.start + draw(*data.start.shape)
+    check(lambda v: data.evaluate(v)[1], variables, step=1e-4, tolerance=1e-4)
     exact = data.refresh(variables).components
     np.testing.assert_allclose(data.evaluate(variables)[1], exact, atol=1e-9)
     for output in (0, 1):
         check(lambda v, i=output: data.evaluate(v)[i], 1.1 * variables, step=1e-4, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("n_components", [1, 3])
+@pytest.mark.parametrize("widest", [1.0, 1.12, 1.2, 2.0])
+def test_a_mixtures_step_with_unequal_variances_and_far_points(means, n_components, widest):
+    """The widths span the ramp over which the variances' slope comes to be believed."""
+    random = np.random.default_rng(0)
+    X = np.vstack(
+        [m + w * random.normal(size=(200, 5)) for m, w in zip(means, (1, 1, widest), strict=True)]
+    )
+    solver = MixtureModel(n_components)._solver(untracked)
+    real, plain, _ = solver.fit_moments(solver.prepare(LocalRows([Block(X, np.ones(len(X)))])))
+    data = solver.pseudo_rows(real, plain, 6, np.random.RandomState(0))
+    for reach in (0.3, 30):
+        variables = data.start + reach * np.eye(*data.start.shape)
+        check(lambda v: data.evaluate(v)[1], variables, step=1e-4, tolerance=1e-4)

@@ -15,6 +15,7 @@ from rtdm_sklearn._core.rows import Block, LocalRows
 from rtdm_sklearn._models.gaussian import moments as mixture
 from rtdm_sklearn._models.gaussian.points import Points, Sketch
 from rtdm_sklearn._models.lda import moments as lda
+from rtdm_sklearn._models.lda.recovery import decompose_sketch
 
 
 def project(third, basis):
@@ -84,7 +85,7 @@ def test_exact_moments_give_back_topics(prior):
     first, second, third = exact_topic_moments(topics, prior)
     basis = np.linalg.eigh(second)[1][:, -3:]
     sums = (tokens * each for each in (np.ones(3), first, second @ basis, project(third, basis)))
-    found, weights, _ = lda.decompose_sketch(lda.Sketch(*sums), basis, prior.sum())
+    found, weights, _ = decompose_sketch(lda.Sketch(*sums), basis, prior.sum())
     order = matching(topics, found)
     assert_allclose(found[order], topics, atol=1e-8)
     assert_allclose(weights[order], prior / prior.sum(), atol=1e-8)

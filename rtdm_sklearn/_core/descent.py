@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 from autograd import make_vjp
-from autograd.tracer import getval
 
 from .arrays import Array
 from .parameters import NotIdentified, Parameters
 from .rows import Block
+from .traced import Linearized, fused
 
 # Tuned on the paper's tasks and the benchmark corpora: Adam's rates and its two decays.
 _FIRST_RATE = 0.1
@@ -28,8 +28,12 @@ class PseudoData(ABC):
     start: Array
 
     @abstractmethod
+    def linearize(self, variables: Array) -> Linearized:
+        """The rows' cost and the components (K, D), reading no real row, and their pull-back."""
+
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        """The rows' cost and the components (K, D), differentiably, reading no real row."""
+        """The same two results, in a form that autograd can differentiate."""
+        return fused(self.linearize)(variables)
 
     def commit(self) -> None:  # noqa: B027
         """Make the last evaluation the warm start of the next ones."""
@@ -105,50 +109,50 @@ class Descent:
         return np.clip(variables, self._data.start - self._radius, self._data.start + self._radius)
 
     def _loss(self, variables: Array) -> float:
-        cost, components = self._data.evaluate(variables)
+        cost, components = self._data.linearize(variables)[0]
         return float(cost + self._lam * self._penalty(components))
 
     def _proposal(self) -> Array:
         self._n_steps += 1
         gradient = self._gradient
-        self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * gradient
-        self._square = _SQUARE_DECAY * self._square + (1 - _SQUARE_DECAY) * gradient**2
-        size = np.sqrt(self._square)
+        self._mean *= _MOMENTUM
+        self._mean += gradient
+        self._square *= _SQUARE_DECAY
+        self._square += gradient**2
+        move = np.sqrt(self._square)
         # Relative, so that neither the loss's scale nor rounding decides a direction.
-        size += 1e-3 * size.mean() + 1e-300
-        rate = (
-            self._rate * np.sqrt(1 - _SQUARE_DECAY**self._n_steps) / (1 - _MOMENTUM**self._n_steps)
-        )
-        return self.point.variables - rate * self._mean / size
+        move += 1e-3 * move.mean() + 1e-300
+        np.divide(self._mean, move, out=move)
+        n_terms = [(1 - decay**self._n_steps) / (1 - decay) for decay in (_MOMENTUM, _SQUARE_DECAY)]
+        move *= -self._rate * np.sqrt(n_terms[1]) / n_terms[0]
+        move += self.point.variables
+        return move
 
     def step(self) -> None:
         try:
-            trial, pull_back = self._evaluate(self._proposal())
+            trial, gradient = self._evaluate(self._proposal())
         except NotIdentified:  # the step went too far
             trial = None
         if trial is not None and trial.loss < self.point.loss:
-            self._accept(trial, pull_back)
+            self._accept(trial, gradient)
             self._rate = min(1.1 * self._rate, _LARGEST_RATE)
         else:
             self._mean = 0.0
             self._rate /= 2
 
-    def _evaluate(self, variables: Array) -> tuple[Point, Callable[[float], Array]]:
-        seen = []
-        variables = self.within_radius(variables)
+    def _evaluate(self, variables: Array) -> tuple[Point, Callable[[], Array]]:
+        variables, lam = self.within_radius(variables), self._lam
+        (cost, components), to_variables = self._data.linearize(variables)
+        to_components, penalty = make_vjp(self._penalty)(components)
 
-        def loss(variables: Array) -> Array:
-            cost, components = self._data.evaluate(variables)
-            penalty = self._penalty(components)
-            seen.extend([getval(components), float(getval(cost)), float(getval(penalty))])
+        def gradient() -> Array:
             # Bounded coefficients keep the squared gradient finite at any lam.
-            return cost / (1 + self._lam) + self._lam / (1 + self._lam) * penalty
+            return to_variables((1 / (1 + lam), to_components(lam / (1 + lam))))[0]
 
-        pull_back, _ = make_vjp(loss)(variables)
-        components, cost, penalty = seen
-        return Point(variables, components, cost, penalty, cost + self._lam * penalty), pull_back
+        cost, penalty = float(cost), float(penalty)
+        return Point(variables, components, cost, penalty, cost + lam * penalty), gradient
 
-    def _accept(self, point: Point, pull_back: Callable[[float], Array]) -> None:
+    def _accept(self, point: Point, gradient: Callable[[], Array]) -> None:
         self.point, self._gradient = point, None  # freed before the backward pass, the peak
-        self._gradient = pull_back(1.0)
+        self._gradient = gradient()
         self._data.commit()

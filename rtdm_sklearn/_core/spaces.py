@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import autograd.numpy as anp
 import numpy as np
 
 from .arrays import Array, normalize, ratio, row_dots, row_sums
 from .descent import PseudoCounts
 from .parameters import Parameters
-from .tilting import tilt_rows
+from .tilting import tilt
+from .traced import Linearized
 
 # Derived: at this many tokens, a pseudo-document's moments are those of its distribution.
 PSEUDO_LENGTH = 1e12
@@ -195,16 +195,20 @@ class _AddedCounts(PseudoCounts):
     """One distribution for each component, added to that component's expected counts."""
 
     def __init__(self, parameters: Parameters, n_tokens: float, n_pseudo_tokens: float) -> None:
-        self._rows = normalize(parameters.components)
+        self._rows = normalize(np.ascontiguousarray(parameters.components))
         self._tokens = n_pseudo_tokens / len(self._rows)
         self._share = (self._tokens / (self._tokens + n_tokens * parameters.weights))[:, None]
         self._kept = (1 - self._share) * self._rows
         self.start = np.zeros_like(self._rows)
         self.origin = np.log(self._rows)
 
-    def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        rows, costs = tilt_rows(self._rows, variables)
-        return self._tokens * anp.sum(costs), self._kept + self._share * rows
+    def linearize(self, variables: Array) -> Linearized:
+        (rows, costs), to_offsets = tilt(self._rows, variables)
+        components, tokens = self._share * rows, np.full(len(rows), self._tokens)
+        components += self._kept
+        return (tokens @ costs, components), lambda g: to_offsets(
+            (self._share * g[1], g[0] * tokens)
+        )[1:]
 
 
 class _AddedPoints(PseudoCounts):
@@ -219,5 +223,6 @@ class _AddedPoints(PseudoCounts):
         self.start = np.zeros_like(self._means)
         self.origin = self._means / deviations[:, None]
 
-    def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        return self._weight / 2 * anp.sum(variables**2), self._means + self._slope * variables
+    def linearize(self, variables: Array) -> Linearized:
+        results = self._weight / 2 * np.sum(variables**2), self._means + self._slope * variables
+        return results, lambda g: (g[0] * self._weight * variables + self._slope * g[1],)

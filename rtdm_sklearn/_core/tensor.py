@@ -14,13 +14,14 @@ from autograd.extend import defvjp, primitive
 from scipy.linalg import lapack
 
 from .arrays import Array, chunks
-from .traced import product
+from .traced import Linearized, product
 
 # Derived from double precision. Relative to the largest eigenvalue: the least that counts towards
 # a rank, and the least that is inverted. Then the angle at which a rotation has settled.
 RANK_TOLERANCE = 1e-9
 _EIGENVALUE_FLOOR = 1e-12
 _ROTATION_TOLERANCE = 1e-11
+_STEP_TOLERANCE = 1e-8  # between refreshes
 # Fixed: budgets that bound the time on a degenerate tensor.
 _MAX_NEWTON_STEPS = 100
 # Fixed: the starts that `search` tries, at least and at most.
@@ -155,8 +156,13 @@ def _times(slices: Array, vectors: Array) -> Array:
     return (slices @ vectors.T[:, :, None])[:, :, 0].T
 
 
+def cube_slopes(tensor: Array, rows: Array) -> Array:
+    """The gradient of a symmetric ``T(x, x, x)`` at each of ``rows``."""
+    return 3 * _times(_slices(tensor, rows.T), rows.T).T
+
+
 def _cube_sum_vjp(_: Array, rows: Array, weights: Array) -> Callable[[Array], Array]:
-    return lambda g: (3 * weights * _times(_slices(_symmetrized(g), rows.T), rows.T)).T
+    return lambda g: weights[:, None] * cube_slopes(_symmetrized(g), rows)
 
 
 defvjp(cube_sum, _cube_sum_vjp)
@@ -196,11 +202,11 @@ class _Expansion:
         self.vectors = vectors
         self.slices = _slices(tensor, vectors)
         self.images = vectors.T @ _times(self.slices, vectors)
-        self.value = float(np.trace(self.images)) / 3
+        self.value = float(self.images.trace()) / 3
         self.gradient = (self.images - self.images.T) / 2
         self.symmetric = (self.images + self.images.T) / 2
-        heights = np.abs(np.diag(self.images))
-        self.scaling = np.add.outer(heights, heights) / 2 + 1e-3 * heights.mean() + 1e-300
+        heights = np.abs(self.images.diagonal()) / 2
+        self.scaling = heights[:, None] + (heights + (2e-3 * heights.sum() / len(heights) + 1e-300))
 
     def curvature(self, skew: Array) -> Array:
         """Minus the Hessian, applied to ``skew``."""
@@ -258,18 +264,44 @@ def decompose(tensor: Array, start: Array) -> Array:
     return _ascend(_symmetrized(tensor), start, _ROTATION_TOLERANCE).vectors
 
 
+def _by_tensor(directions: Array, adjoint: Array) -> Array:
+    pairs = (directions[:, None, :] * directions).reshape(-1, len(directions))
+    one = (pairs @ (directions @ adjoint).T).reshape(3 * directions.shape[:1])
+    return (one + one.transpose(1, 2, 0) + one.transpose(2, 0, 1)) / 3
+
+
 def _decompose_vjp(vectors: Array, tensor: Array, _: Array) -> Callable[[Array], Array]:
     # Differentiates the condition that V' T(I, v_k, v_k) is symmetric, not the iterations.
     def vjp(g: Array) -> Array:
         local = vectors.T @ g
         adjoint = _Expansion(_symmetrized(tensor), vectors).solve((local - local.T) / 2, 1e-9)
-        pairs = (vectors[:, None, :] * vectors).reshape(-1, len(vectors))
-        return _symmetrized((pairs @ (vectors @ adjoint).T).reshape(tensor.shape))
+        return _by_tensor(vectors, adjoint)
 
     return vjp
 
 
 defvjp(decompose, _decompose_vjp)
+
+
+def diagonalize(whitener: Array, whitened: Array, start: Array | None) -> Linearized:
+    """The whitener times the rotation that `decompose` finds, and that rotation.
+
+    The pull-back takes a gradient by the former to those by the second and the third moment before
+    whitening. The directions do not depend on which whitener is used, so it assumes the one that
+    changes least.
+    """
+    first = search(whitened) if start is None else start
+    tolerance = _ROTATION_TOLERANCE if start is None else _STEP_TOLERANCE
+    end = _ascend(_symmetrized(whitened), first, tolerance)
+    rotation, directions = end.vectors, whitener @ end.vectors
+
+    def pull_back(g: Array) -> tuple[Array, Array]:
+        local = directions.T @ g
+        adjoint = end.solve((local - local.T) / 2, 100 * _STEP_TOLERANCE)
+        local += end.images @ adjoint.T + 2 * rotation.T @ _times(end.slices, rotation @ adjoint)
+        return -directions @ (local + local.T) @ directions.T / 4, _by_tensor(directions, adjoint)
+
+    return (directions, rotation), pull_back
 
 
 def search(tensor: Array) -> Array:

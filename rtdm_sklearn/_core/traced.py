@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from autograd.extend import defvjp, defvjp_argnums, primitive
 
 from .arrays import Array
 
+# A value, and the map from a gradient by that value to the gradients by the arguments behind it.
+Linearized: TypeAlias = tuple[Any, Callable[..., Any]]
 
-def fused(function: Callable[..., tuple[Array, Callable[[Array], Any]]]) -> Callable[..., Array]:
+
+def fused(function: Callable[..., Linearized]) -> Callable[..., Array]:
     """An autograd primitive from a function that returns its value and its pull-back."""
 
     @primitive

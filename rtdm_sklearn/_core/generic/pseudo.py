@@ -9,6 +9,8 @@ from typing import NamedTuple
 import autograd.numpy as anp
 import numpy as np
 import scipy.sparse as sp
+from autograd import make_vjp
+from autograd.builtins import tuple as traced_tuple
 from scipy.spatial.distance import cdist
 
 from ..arrays import Array
@@ -20,6 +22,7 @@ from ..pseudo_data import follow
 from ..rows import Block, JoinedRows, Rows, add
 from ..spaces import PSEUDO_LENGTH, Scale
 from ..tilting import offsets_for, tilt_rows
+from ..traced import Linearized
 from .sums import BlockSums, Sketch, sketch
 
 # Fixed: enough drawn points that their own sampling error barely moves a fit.
@@ -100,6 +103,10 @@ class GenericPseudoRows(PseudoRows):
         sums = add(self._real, self._own_sums(rows))
         parameters, self._latest = recover(self._model, sums, self._basis, self._directions)
         return anp.dot(self._counts, costs), parameters.components
+
+    def linearize(self, variables: Array) -> Linearized:
+        pull_back, results = make_vjp(lambda free: traced_tuple(self.evaluate(free)))(variables)
+        return results, lambda g: (pull_back(g),)
 
     def commit(self) -> None:
         self._directions = self._latest

@@ -9,7 +9,6 @@ from __future__ import annotations
 from operator import methodcaller
 from typing import NamedTuple
 
-import autograd.numpy as anp
 import numpy as np
 
 from ..._core import tensor
@@ -18,6 +17,7 @@ from ..._core.basis import leading_spectrum
 from ..._core.parameters import NotIdentified
 from ..._core.progress import Track, untracked
 from ..._core.rows import Rows
+from ..._core.traced import Linearized
 from .points import Sketch
 
 # Fixed: keeps a dead component finite.
@@ -27,15 +27,15 @@ _CONVINCING = 8.0
 
 
 def sketch_points(points: Array, weights: Array, basis: Array) -> Sketch:
-    """The sketch of a few centred points. Differentiable."""
-    projected, norms = anp.dot(points, basis), anp.sum(points * points, axis=1)
+    """The sketch of a few centred points."""
+    projected, norms = np.dot(points, basis), np.sum(points * points, axis=1)
     return Sketch(
         weights.sum(),
-        anp.dot(weights, points),
-        anp.dot(weights, norms),
-        anp.dot(points.T, weights[:, None] * projected),
+        np.dot(weights, points),
+        np.dot(weights, norms),
+        np.dot(points.T, weights[:, None] * projected),
         tensor.cube_sum(projected, weights),
-        anp.dot(weights * norms, projected),
+        np.dot(weights * norms, projected),
     )
 
 
@@ -75,14 +75,14 @@ class Central(NamedTuple):
 
 def centralize(sketch: Sketch, basis: Array) -> Central:
     mean = sketch.first / sketch.count
-    shift, offset = anp.dot(mean, basis), anp.dot(mean, mean)
+    shift, offset = np.dot(mean, basis), np.dot(mean, mean)
     variance = sketch.square / sketch.count - offset
-    cross = sketch.second / sketch.count - anp.outer(mean, shift)
-    covariance = anp.dot(basis.T, cross)
+    cross = sketch.second / sketch.count - np.outer(mean, shift)
+    covariance = np.dot(basis.T, cross)
     third = (
         sketch.third / sketch.count - tensor.arrangements(covariance, shift) - tensor.cube(shift)
     )
-    radial = sketch.radial / sketch.count - 2 * anp.dot(mean, cross) - shift * (offset + variance)
+    radial = sketch.radial / sketch.count - 2 * np.dot(mean, cross) - shift * (offset + variance)
     return Central(mean, variance, cross, covariance, third, radial)
 
 
@@ -90,17 +90,35 @@ def residuals(central: Central) -> tuple[Array, Array]:
     """The variance per direction outside the basis, and how it changes along the basis."""
     size, rank = central.cross.shape
     identity, n_rest = np.eye(rank), max(size - rank, 1)
-    noise = (central.variance - anp.sum(central.covariance * identity)) / n_rest
-    return noise, (central.radial - anp.sum(central.third * identity, axis=(1, 2))) / n_rest
+    noise = (central.variance - np.sum(central.covariance * identity)) / n_rest
+    return noise, (central.radial - np.sum(central.third * identity, axis=(1, 2))) / n_rest
 
 
-def _credible(slope: Array, central: Central, noise: Array, n_rows: float) -> Array:
-    """``slope``, or zero if sampling explains it: at equal variances it would only add noise."""
+def _credible(slope: Array, central: Central, noise: Array, n_rows: float) -> Linearized:
+    """``slope``, or zero if sampling explains it: at equal variances it would only add noise.
+
+    The pull-back goes to the slope, the covariance and the noise.
+    """
     size, rank = central.cross.shape
-    sampling = (2 * noise**2 + 1e-20 * central.variance**2) / ((size - rank) * n_rows)
-    evidence = anp.dot(slope, anp.linalg.solve(central.covariance, slope)) / (rank * sampling)
-    ramp = anp.clip((evidence - 1) / (_CONVINCING - 1), 0, 1)
-    return slope * (ramp * ramp * (3 - 2 * ramp))
+    square = noise**2 + 5e-21 * central.variance**2
+    solved, scale = (
+        np.linalg.solve(central.covariance, slope),
+        (size - rank) * n_rows / (2 * rank * square),
+    )
+    evidence = scale * slope @ solved
+    share = min(max((evidence - 1) / (_CONVINCING - 1), 0), 1)
+    kept = share * share * (3 - 2 * share)
+
+    def pull_back(g: Array) -> tuple[Array, Array, float]:
+        by_evidence = g @ slope * 6 * share * (1 - share) / (_CONVINCING - 1)
+        pull = by_evidence * scale * solved
+        return (
+            kept * g + 2 * pull,
+            -np.outer(pull, solved),
+            -2 * by_evidence * evidence * noise / square,
+        )
+
+    return kept * slope, pull_back
 
 
 def signal_to_noise(subspace: Subspace) -> Array:
@@ -119,32 +137,57 @@ def signal_to_noise(subspace: Subspace) -> Array:
     return excess / max(noise * edge, 1e-12 * central.variance, 1e-300)
 
 
-def decompose_sketch(
-    sketch: Sketch, basis: Array, start: Array | None = None
-) -> tuple[Array, Array, Array, Array]:
+def recover(central: Central, basis: Array, n_rows: float, start: Array | None) -> Linearized:
     """Centred means, weights, the mean variance, and the tensor's eigenvectors.
 
-    Differentiable, given a ``start``.
+    The pull-back goes from the means to the `Central` moments.
     """
-    rank = basis.shape[1]
+    size, rank = basis.shape
     if rank == 0:
-        mean = sketch.first / sketch.count
-        variance = (sketch.square / sketch.count - anp.dot(mean, mean)) / len(basis)
-        return mean[None, :], np.ones(1), variance, np.eye(1)
-    central, identity = centralize(sketch, basis), np.eye(rank)
-    noise, slope = residuals(central)
-    whitener = tensor.inverse_sqrt(central.covariance - noise * identity)
+        found = central.mean[None, :], np.ones(1), central.variance / size, np.eye(1)
+        return found, lambda g: Central(g[0], *(0 * moment for moment in central[1:]))
+    identity, (noise, slope) = np.eye(rank), residuals(central)
     # Unequal variances skew the data; the slope removes that (Hsu and Kakade 2013).
-    third = central.third - tensor.arrangements(
-        identity, _credible(slope, central, noise, sketch.count)
+    skew, to_slope = _credible(slope, central, noise, n_rows)
+    whitener, whitened = np.eye(rank + 1), np.zeros(3 * (rank + 1,))
+    whitener[1:, 1:] = tensor.inverse_sqrt(central.covariance - noise * identity)
+    third = central.third - tensor.arrangements(identity, skew)
+    whitened[1:, 1:, 1:] = tensor.transform(third, whitener[1:, 1:])
+    whitened[0] = whitened[:, 0] = whitened[:, :, 0] = np.eye(rank + 1)
+    (directions, rotation), to_moments = tensor.diagonalize(whitener, whitened, start)
+    roots = np.where(rotation[0] < 0, -1, 1) * np.maximum(
+        np.abs(rotation[0]), _SMALLEST_ROOT_WEIGHT
     )
-    embed = np.eye(rank, rank + 1, k=1)
-    constant = np.eye(rank + 1)[0]
-    whitened = tensor.transform(third, anp.dot(whitener, embed))
-    whitened = whitened + (tensor.cube(constant) + tensor.arrangements(embed.T @ embed, constant))
-    rotation = tensor.decompose(whitened, tensor.search(whitened) if start is None else start)
-    roots = np.where(rotation[0] < 0, -1, 1) * anp.maximum(
-        anp.abs(rotation[0]), _SMALLEST_ROOT_WEIGHT
-    )
-    offsets = anp.dot(central.cross - noise * basis, anp.dot(whitener, rotation[1:] / roots))
-    return central.mean + offsets.T, roots**2 / anp.sum(roots**2), noise, rotation
+    spread, coordinates = central.cross - noise * basis, directions[1:] / roots
+
+    def pull_back(g: Array) -> Central:
+        by_cross, by_coordinates = (coordinates @ g).T, (g @ spread).T
+        by_roots = -(by_coordinates * coordinates).sum(axis=0) * (roots == rotation[0])
+        by_second, by_all = to_moments(np.vstack([by_roots, by_coordinates]) / roots)
+        by_second, by_third = by_second[1:, 1:] + 3 * by_all[0, 1:, 1:], by_all[1:, 1:, 1:]
+        by_slope, by_covariance, by_noise = to_slope(-3 * by_third.trace())
+        by_noise = (by_noise - by_second.trace() - np.vdot(by_cross, basis)) / (size - rank)
+        by_covariance += by_second - by_noise * identity
+        by_radial = by_slope / (size - rank)
+        by_third = by_third - tensor.arrangements(identity, by_radial / 3)
+        return Central(g.sum(axis=0), by_noise, by_cross, by_covariance, by_third, by_radial)
+
+    means = central.mean + (spread @ coordinates).T
+    return (means, roots**2 / (roots @ roots), noise, rotation), pull_back
+
+
+def influence(points: Array, central: Central, basis: Array, g: Central) -> Array:
+    """The gradient by each of some ``points``, for its share of the weight, given ``g``."""
+    centred = points - central.mean
+    projected, squares = centred @ basis, (centred * centred).sum(axis=1)
+    by_cross, rank = g.cross + basis @ g.covariance, basis.shape[1]
+    inside = centred @ by_cross + np.outer(squares - central.variance, g.radial)
+    inside += tensor.cube_slopes(g.third, projected)
+    inside -= 3 * g.third.reshape(rank, rank * rank) @ central.covariance.ravel()
+    slopes = 2 * (g.variance + projected @ g.radial)[:, None] * centred + projected @ by_cross.T
+    return slopes + inside @ basis.T + (g.mean - 2 * central.cross @ g.radial)
+
+
+def decompose_sketch(sketch: Sketch, basis: Array) -> tuple[Array, Array, Array, Array]:
+    """`recover`, from sums."""
+    return recover(centralize(sketch, basis), basis, sketch.count, None)[0]

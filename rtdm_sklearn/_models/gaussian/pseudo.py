@@ -7,18 +7,25 @@ drift to the common mode, and shrink the means even with no penalty.
 
 from __future__ import annotations
 
-import autograd.numpy as anp
 import numpy as np
-from autograd.tracer import getval
 
-from ..._core.arrays import Array
+from ..._core.arrays import Array, row_dots
 from ..._core.descent import PseudoRows
 from ..._core.parameters import Parameters
 from ..._core.pseudo_data import follow
 from ..._core.rows import Block, JoinedRows, add
+from ..._core.traced import Linearized
 from .data import Sample
 from .density import mixture_parameters
-from .moments import decompose_sketch, find_subspace, signal_to_noise, sketch_points
+from .moments import (
+    centralize,
+    decompose_sketch,
+    find_subspace,
+    influence,
+    recover,
+    signal_to_noise,
+    sketch_points,
+)
 from .points import Points, Sketch
 
 # Tuned on the paper's tasks: this many points, or so many for each component if that is more, did
@@ -51,31 +58,46 @@ class PseudoPoints(PseudoRows):
         means, _, _, rotation = decompose_sketch(subspace.sketch, subspace.basis)
         self._rotation = self._latest = rotation[:, follow(plain.components - centre, means)]
 
-    def _centred(self, variables: Array) -> Array:
+    def _centred(self, variables: Array) -> Linearized:
         points = self._means + self._deviation * variables
         # A point is held within reach of the real rows: a far one would own a component.
-        squares = anp.sum(points * points, axis=1, keepdims=True)
-        return points * (self._radius / anp.sqrt(anp.maximum(squares, self._radius**2)))
+        squares = np.maximum(row_dots(points, points), self._radius**2)
+        kept, held = self._radius / np.sqrt(squares), squares > self._radius**2
 
-    def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        sketch = add(
-            self._real, sketch_points(self._centred(variables), self._weights, self._basis)
+        def pull_back(g: Array) -> Array:
+            return self._deviation * kept * (g - held * row_dots(g, points) / squares * points)
+
+        return kept * points, pull_back
+
+    def linearize(self, variables: Array) -> Linearized:
+        (points, to_variables), basis, weights = (
+            self._centred(variables),
+            self._basis,
+            self._weights,
         )
-        means, _, _, rotation = decompose_sketch(sketch, self._basis, self._rotation)
-        self._latest = getval(rotation)
-        return anp.dot(self._weights, anp.sum(variables**2, axis=1)) / 2, means + self._centre
+        sketch = add(self._real, sketch_points(points, weights, basis))
+        central = centralize(sketch, basis)
+        (means, _, _, self._latest), to_moments = recover(
+            central, basis, sketch.count, self._rotation
+        )
+
+        def pull_back(g: tuple[float, Array]) -> tuple[Array]:
+            by_points = influence(points, central, basis, to_moments(g[1])) / sketch.count
+            return (weights[:, None] * (to_variables(by_points) + g[0] * variables),)
+
+        return (weights @ row_dots(variables, variables)[:, 0] / 2, means + self._centre), pull_back
 
     def commit(self) -> None:
         self._rotation = self._latest
 
     def block(self, variables: Array) -> Block:
-        return Block(self._centred(variables) + self._centre, self._weights)
+        return Block(self._centred(variables)[0] + self._centre, self._weights)
 
     def moved_by(self, moves: Array) -> Array:
         return self.start + np.tile(moves, (len(self.start) // len(moves), 1)) / self._deviation
 
     def refresh(self, variables: Array) -> Parameters:
-        centred = self._centred(variables)
+        centred = self._centred(variables)[0]
         pseudo = Points(np.zeros_like(self._centre), 1.0, Block(centred, self._weights))
         subspace = find_subspace(JoinedRows(self._points, pseudo), self._basis.shape[1])
         signal_to_noise(subspace)

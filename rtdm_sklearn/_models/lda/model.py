@@ -16,7 +16,8 @@ from ..._core.rows import LocalRows
 from ..._core.spaces import Simplex
 from ..._input.arguments import check_auto_or_real, check_flag
 from .inference import log_likelihoods, topic_shares
-from .moments import SMOOTHING, Documents, Sketch, decompose_sketch, sketch_rows, topic_parameters
+from .moments import SMOOTHING, Documents, Sketch, sketch_rows, topic_parameters
+from .recovery import decompose_sketch
 from .sampling import draw_documents
 from .solver import TopicSolver
 

@@ -10,19 +10,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import autograd.numpy as anp
 import numpy as np
-from autograd.tracer import getval
 
 from ..._core.arrays import Array
 from ..._core.descent import PseudoRows
 from ..._core.parameters import Parameters
 from ..._core.rows import Block
 from ..._core.spaces import PSEUDO_LENGTH
-from ..._core.tilting import offsets_for, tilt_rows
-from ..._core.traced import product, section
-from .moments import Documents, Subspace, check_rank, decompose_sketch, topic_parameters, whiten
+from ..._core.tilting import offsets_for, tilt
+from ..._core.traced import Linearized
+from .moments import Documents, Subspace, topic_parameters
 from .moving_basis import MovingBasis
+from .recovery import check_rank, decompose_sketch, find_directions, recover, reduced, whiten
 
 # Fixed, to bound a step's cost: pairs of topics add K (K + 1) / 2 rows.
 _MAX_PAIRED_TOPICS = 8
@@ -67,50 +66,74 @@ class PseudoDocuments(PseudoRows):
         smoothing: Array,
     ) -> None:
         self._subspace_with, self._smoothing = subspace_with, smoothing
-        self._topics, self._alpha0 = plain.components, float(plain["doc_topic_prior"].sum())
+        self._topics, self._alpha0 = (
+            np.ascontiguousarray(plain.components),
+            float(plain["doc_topic_prior"].sum()),
+        )
         n_topics, n_words = self._topics.shape
         paired = 1 < n_topics <= _MAX_PAIRED_TOPICS and n_pseudo >= n_topics * (n_topics + 3) / 2
         self._shares, masses = typical_shares(plain.weights, self._alpha0, paired)
         self._rows, self._tokens = n_pseudo * masses, n_pseudo * masses * tokens_per_row
-        self.start = np.zeros((len(masses), n_topics + n_words))
+        self.start = np.broadcast_to(0.0, (len(masses), n_topics + n_words))
+        self._n_tokens = subspace.sketch.tokens[0] + self._tokens.sum()
         self._moving_basis = MovingBasis(subspace, self._tokens)
         # The plain topics, seen in the whitened basis, are the first eigenvectors.
-        whitener = whiten(subspace.sketch, subspace.basis, self._alpha0)[0]
+        whitener = whiten(reduced(subspace.sketch, subspace.basis), self._alpha0)[0]
         left, _, right = np.linalg.svd(
             whitener @ (self._topics @ subspace.basis).T * plain.weights**0.5
         )
         self._rotation = self._latest = left @ right
 
-    def _words(self, variables: Array) -> tuple[Array, Array]:
+    def _words(self, variables: Array) -> Linearized:
         n_topics = len(self._topics)
-        shares, share_costs = tilt_rows(self._shares, section(variables, np.s_[:, :n_topics]))
-        words, word_costs = tilt_rows(
-            product(shares, self._topics), section(variables, np.s_[:, n_topics:])
-        )
-        # The shares' own cost, one token's worth, is what keeps them still at a negligible lam.
-        return words, anp.dot(self._tokens, word_costs) + anp.dot(self._rows, share_costs)
+        (shares, share_costs), to_shares = tilt(self._shares, variables[:, :n_topics])
+        reference = shares @ self._topics
+        (words, word_costs), to_offsets = tilt(reference, variables[:, n_topics:])
 
-    def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        words, cost = self._words(variables)
-        sketch, basis = self._moving_basis.sketch_with(words)
-        topics, _, rotation = decompose_sketch(
-            sketch, basis, self._alpha0, self._rotation, self._smoothing
+        def pull_back(by_words: Array, by_cost: float) -> Array:
+            by_offsets = to_offsets((by_words, by_cost * self._tokens))[1]
+            by_reference = words * (-by_cost * self._tokens[:, None])
+            by_reference += by_offsets
+            by_reference /= reference
+            by_shares = to_shares((by_reference @ self._topics.T, by_cost * self._rows))[1]
+            return np.hstack([by_shares, by_offsets])
+
+        # The shares' own cost, one token's worth, is what keeps them still at a negligible lam.
+        return (words, self._tokens @ word_costs + self._rows @ share_costs), pull_back
+
+    def linearize(self, variables: Array) -> Linearized:
+        (words, cost), to_variables = self._words(variables)
+        (moments, spanned), to_words = self._moving_basis.moments_with(words)
+        (directions, self._latest), to_moments = find_directions(
+            moments, self._alpha0, self._rotation
         )
-        self._latest = getval(rotation)
-        return cost, topics
+        share = self._alpha0 / (self._alpha0 + 1)
+        (topics, _), to_parts = recover(
+            spanned, directions, share * moments.mean, self._n_tokens, self._smoothing
+        )
+
+        def pull_back(g: tuple[float, Array]) -> tuple[Array]:
+            by_words, by_second, by_directions, by_pull = to_parts(g[1])
+            by_moments = to_moments(by_directions)
+            by_words += to_words(
+                by_moments._replace(mean=by_moments.mean + share * by_pull), by_second
+            )
+            return (to_variables(by_words, g[0]),)
+
+        return (cost, topics), pull_back
 
     def commit(self) -> None:
         self._rotation = self._latest
 
     def block(self, variables: Array) -> Block:
-        return Block(PSEUDO_LENGTH * self._words(variables)[0], self._tokens / PSEUDO_LENGTH)
+        return Block(PSEUDO_LENGTH * self._words(variables)[0][0], self._tokens / PSEUDO_LENGTH)
 
     def moved_by(self, moves: Array) -> Array:
         offsets = offsets_for(self._shares @ self._topics, self._shares @ moves)
         return np.hstack([np.zeros_like(self._shares), offsets])
 
     def refresh(self, variables: Array) -> Parameters:
-        words = self._words(variables)[0]
+        words = self._words(variables)[0][0]
         pseudo = Documents(PSEUDO_LENGTH * words, self._tokens)
         subspace = self._subspace_with(pseudo)
         check_rank(subspace, self._alpha0)

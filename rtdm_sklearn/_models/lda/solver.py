@@ -30,17 +30,9 @@ from .damping import damping_notes, word_damping
 from .data import Corpus, corpus
 from .inference import topic_tokens
 from .kernels import kernels
-from .moments import (
-    SMOOTHING,
-    Documents,
-    Subspace,
-    check_rank,
-    decompose_sketch,
-    find_subspace,
-    misfit,
-    topic_parameters,
-)
+from .moments import SMOOTHING, Documents, Subspace, find_subspace, topic_parameters
 from .pseudo import PseudoDocuments
+from .recovery import check_rank, decompose_sketch, misfit
 from .screening import screen
 from .summary import to_summary
 from .themes import narrowed, rehoused
@@ -123,9 +115,7 @@ class TopicSolver(Solver[Corpus]):
 
     def _decompose(self, subspace: Subspace, smoothing: Array, alpha0: float) -> Parameters:
         check_rank(subspace, alpha0)
-        topics, weights, _ = decompose_sketch(
-            subspace.sketch, subspace.basis, alpha0, None, smoothing
-        )
+        topics, weights, _ = decompose_sketch(subspace.sketch, subspace.basis, alpha0, smoothing)
         return topic_parameters(topics, weights, alpha0).sorted()
 
     def _fit_documents(self, data: Corpus, documents: Rows, alpha0: float | None) -> MomentFit:
