@@ -64,6 +64,10 @@ class PseudoCounts(PseudoData):
     # What the variables are offsets from, in their own units.
     origin: Array
 
+    @abstractmethod
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        """Where each component's pseudo-observations lie, and how many they are."""
+
 
 class Point(NamedTuple):
     variables: Array

@@ -15,12 +15,12 @@ from .generic.sums import map_rows
 from .model import MomentModel
 from .others import with_others
 from .parameters import NotIdentified, Parameters
-from .penalized import penalized, refined, restrained
+from .penalized import penalized, refined, refined_alone, restrained
 from .penalty import Context, Penalty, summarize
 from .probe import describe
 from .pseudo_data import follow
 from .result import Result, Settings
-from .rows import Block
+from .rows import Block, Remembered
 from .solver import Data, Notes, Solver
 from .targets import Targets
 
@@ -80,7 +80,10 @@ def _apply(
     assert penalty.auto_lam is not None
     lam = penalty.auto_lam if settings.lam == "auto" else float(settings.lam)
     deliberate = penalty.cautious and settings.strength * lam >= _DELIBERATE * penalty.auto_lam
-    run = partial(penalized, solver, settings, penalty, warm_start)
+    no_loop = settings.refine_iter == settings.lam == "auto"
+    run: Callable[..., Result] = partial(penalized, solver, settings, penalty, warm_start)
+    if no_loop:
+        run = partial(refined_alone, solver, settings, penalty)
 
     def at_strength(factor: float) -> Result:
         trial = replace(base, lam=factor * lam)
@@ -88,7 +91,7 @@ def _apply(
 
     # Far past its automatic lam, a reward for extremes has no good reason to cost anything.
     result = _within_budget(solver, settings, at_strength, _DELIBERATE_BUDGET if deliberate else 1)
-    return refined(solver, result, settings, penalty)
+    return result if no_loop else refined(solver, result, settings, penalty)
 
 
 def _shares(model: MomentModel, parameters: Parameters, X: Array) -> Array:
@@ -109,7 +112,7 @@ def _bind(solver: Solver, base: Result, settings: Settings) -> tuple[Penalty, No
         summary=None,
         lam_is_auto=settings.lam == "auto",
         is_partial=settings.is_partial,
-        transform=partial(_shares, solver.model, base.plain),
+        transform=Remembered(partial(_shares, solver.model, base.plain)),
         labelled=settings.labelled,
         _others=solver.other_parameters,
         _rows=data.rows,

@@ -12,9 +12,10 @@ from .evidence import Pull
 from .parameters import Parameters
 from .penalty import Penalty
 from .pseudo_data import as_history, follow, optimize
-from .refine import Ascent, race
+from .refine import Ascent, race, unwatched
 from .result import Result, Settings
 from .solver import Solver
+from .stopping import Aim
 
 # Fixed: a budget of rounds for a penalty where the moments failed.
 _FALLBACK_ROUNDS = 30
@@ -50,18 +51,42 @@ def finish(solver: Solver, result: Result, ascent: Ascent, credit: float = 0.0) 
     )
 
 
+def _best_ascent(
+    solver: Solver,
+    result: Result,
+    settings: Settings,
+    penalty: Penalty | None,
+    watch: Callable[[Array], None] = unwatched,
+) -> Ascent:
+    ascents = []
+    for start in starts(solver, result, penalty):
+        descent = result.descent(penalty) if penalty else None
+        ascents.append(Ascent(solver, result.data, start, Pull(), descent, result.n_pseudo, watch))
+    return race(ascents, settings.refine_iter)
+
+
 def refined(solver: Solver, result: Result, settings: Settings, penalty: Penalty | None) -> Result:
     if settings.refine_iter == 0:
         return result
     if (done := result.data.ascent) and penalty is None and not result.data.other_values:
         return replace(finish(solver, result, done), parameters=result.parameters)
-    ascents = []
-    for start in starts(solver, result, penalty):
-        descent = result.descent(penalty) if penalty else None
-        ascents.append(Ascent(solver, result.data, start, Pull(), descent, result.n_pseudo))
-    best = race(ascents, settings.refine_iter)
+    best = _best_ascent(solver, result, settings, penalty)
     saved = penalty.value(result.parameters.components) - best.records[-1][2] if penalty else 0
     return finish(solver, result, best, result.lam * saved)
+
+
+def refined_alone(
+    solver: Solver,
+    settings: Settings,
+    penalty: Penalty,
+    base: Result,
+    watch: Callable[[Array], None],
+) -> Result:
+    """Refinement under the penalty, with no loop before it. At convergence, that adds nothing."""
+    best = _best_ascent(solver, base, settings, penalty, watch)
+    saved = penalty.value(base.parameters.components) - best.records[-1][2]
+    result = finish(solver, base, best, base.lam * saved)
+    return replace(result, history=as_history(best.records), pseudo=best.pseudo_rows())
 
 
 class _Diverged(Exception):
@@ -89,7 +114,7 @@ def restrained(
     try:
         return run(base, watch)
     except _Diverged:
-        return run(replace(base, radius=_SHORT_RADIUS), lambda _: None)
+        return run(replace(base, radius=_SHORT_RADIUS), unwatched)
 
 
 def penalized(
@@ -99,9 +124,9 @@ def penalized(
     warm_start: Array | None,
     base: Result,
     watch: Callable[[Array], None],
-    aim: Array | None = None,
+    aim: Aim | None = None,
 ) -> Result:
-    """The pseudo-data loop. It may start from pseudo-rows that lead to the components ``aim``."""
+    """The pseudo-data loop. It may start from pseudo-rows that lead to an ``aim``."""
     data = base.data
     if base.method == "likelihood":
         rounds = min(_FALLBACK_ROUNDS, settings.max_iter)
@@ -116,7 +141,7 @@ def penalized(
     warm_starts = [] if warm_start is None else [warm_start]
     if aim is not None:
         leverage = (data.n_samples + base.n_pseudo) / base.n_pseudo
-        warm_starts.append(pseudo.moved_by(leverage * (aim - base.plain.components)))
+        warm_starts.append(pseudo.moved_by(leverage * (aim.components - base.plain.components)))
     outcome = optimize(
         pseudo,
         penalty,
@@ -126,6 +151,7 @@ def penalized(
         track=settings.track,
         watch=watch,
         warm_starts=warm_starts,
+        aim=aim,
     )
     watch(outcome.parameters.components)
     return replace(

@@ -18,6 +18,7 @@ from .descent import Descent, Point, PseudoRows
 from .parameters import NotIdentified, Parameters
 from .penalty import Penalty, assign
 from .progress import Track
+from .stopping import Aim, Approach, Settling, squared
 
 # Fixed, as documented under tol: the steps over which progress is judged.
 _WINDOW = 10
@@ -27,6 +28,8 @@ _LONGEST_INTERVAL = 40
 _MAX_MISSES = 6
 # Tuned on the same: the components' move, relative to their spread, that makes a basis stale.
 _STALE_DRIFT = 0.05
+# Fixed, as documented under tol: the share of it at which the components have settled.
+_SETTLED_SHARE = 0.2
 HISTORY_KEYS = ("loss", "pseudo_cost", "penalty", "refreshed")
 
 
@@ -49,8 +52,7 @@ def follow(previous: Array, components: Array) -> Array:
 
 
 def _drifted(before: Array, now: Array) -> bool:
-    spread = np.linalg.norm(before - before.mean(axis=0))
-    return bool(np.linalg.norm(now - before) > _STALE_DRIFT * spread)
+    return squared(now - before) > _STALE_DRIFT**2 * squared(before - before.mean(axis=0))
 
 
 class _Loop:
@@ -72,6 +74,16 @@ class _Loop:
             self.best = self.descent.point, parameters.take(order)
         return True
 
+    def end_at(self, point: Point) -> bool:
+        """Make ``point`` the answer, whatever its loss. False if its moments degenerate."""
+        if self.best is not None and self.best[0] is point:
+            self.descent.point = point
+            return True
+        best, self.best = self.best, None
+        if not (refreshed := self.refresh(point)):
+            self.best = best
+        return refreshed
+
     def jump(self, variables: Array) -> None:
         """Go on from ``variables`` if they are better. They may lie far outside the still basis."""
         here = self.descent.point
@@ -91,12 +103,14 @@ def optimize(
     track: Track,
     watch: Callable[[Array], None],
     warm_starts: Sequence[Array] = (),
+    aim: Aim | None = None,
 ) -> Outcome:
     """Minimise ``cost(P) + lam * penalty(TDM(X and P))`` over the pseudo-data ``P``.
 
     The loop ends when ten steps gain less than ``tol`` of all that was gained so far, a rule
-    that neither the penalty's scale nor an added constant changes. ``watch`` sees the components
-    every few steps, and may raise to end the loop.
+    that neither the penalty's scale nor an added constant changes, or when the components have
+    settled. If it overshoots an ``aim``, it goes back to where it came nearest, and ends there.
+    ``watch`` sees the components every few steps, and may raise to end the loop.
     """
     loop = _Loop(data, penalty, descent)
     descent.begin(data, data.start)
@@ -107,6 +121,8 @@ def optimize(
             last_exact = descent.point
 
     records, gains = [], [first.loss - descent.point.loss]
+    settling = Settling(first.components, _SETTLED_SHARE * tol, last_exact.components)
+    approach = aim and Approach(aim, first, last_exact)
     interval, since_refresh, n_misses, converged = _FIRST_INTERVAL, 0, 0, False
     for step in track(range(max_iter), "pseudo-data"):
         before = descent.point.loss
@@ -114,10 +130,17 @@ def optimize(
         point, since_refresh = descent.point, since_refresh + 1
         if step % 4 == 3:
             watch(point.components)
+        if (nearest := approach and approach.passed(point)) and loop.end_at(nearest):
+            point, converged = descent.point, True
+            records.append((point.loss, point.cost, point.penalty, True))
+            break
         gains.append(gains[-1] + before - point.loss)
         negligible = tol * gains[-1]
-        converged = descent.stalled or (
-            since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= negligible
+        settled = point.loss < before and settling.has_settled(point.components)
+        converged = (
+            descent.stalled
+            or settled
+            or (since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= negligible)
         )
         moved = _drifted(last_exact.components, point.components)
         refreshed = converged or (moved and since_refresh >= interval) or step + 1 == max_iter
@@ -140,4 +163,4 @@ def optimize(
         loop.refresh(first)
     if loop.best is None:
         raise NotIdentified("the real and pseudo-rows together have degenerate moments")
-    return Outcome(loop.best[1], loop.best[0].variables, as_history(records), converged)
+    return Outcome(loop.best[1], np.array(loop.best[0].variables), as_history(records), converged)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .arrays import Array
 from .descent import Descent, PseudoCounts
 from .evidence import Pull
 from .parameters import Parameters
+from .rows import Block
 from .solver import Data, Round, Solver
+from .stopping import Settling
 
-# Tuned on the benchmark corpora: steps on the pseudo-counts, in the first round and in later ones.
+# Tuned on the benchmark corpora: the most steps on the pseudo-counts, in the first round and in
+# later ones, and the share at which they have settled.
 _FIRST_STEPS = 30
 _LATER_STEPS = 8
+_SETTLED = 0.01
 # Tuned on pendigits and mnist5k: the rounds after which the best start is known.
 _TRIAL_ROUNDS = 8
 # Fixed, as documented: refinement has converged when two rounds in a row each change the score by
@@ -22,7 +27,12 @@ _TOLERANCE = 2e-4
 MAX_ROUNDS = 500
 # Tuned on the benchmark corpora: it has also converged when a round moves the components by a
 # sixth of their sampling error. The score goes on rising long after, but not on other rows.
-_SMALL_MOVE = 0.03
+# A target's mass creeps, so while one is learned, the move must be smaller.
+_SMALL_MOVE = (0.03, 0.005)
+
+
+def unwatched(components: Array) -> None:
+    pass
 
 
 class Ascent:
@@ -41,9 +51,10 @@ class Ascent:
         pull: Pull,
         descent: Descent | None = None,
         n_pseudo: float = 0,
+        watch: Callable[[Array], None] = unwatched,
     ) -> None:
         self._solver, self._data, self._pull = solver, data, pull
-        self._descent, self._n_pseudo = descent, n_pseudo
+        self._descent, self._n_pseudo, self._watch = descent, n_pseudo, watch
         self._counts: PseudoCounts | None = None
         self._scores: list[float] = []
         self.last = start if isinstance(start, Round) else Round(start, -np.inf)
@@ -63,9 +74,8 @@ class Ascent:
         gains = np.diff(self._scores[-3:])
         # A penalty may rightly lower the score. A target whose mass is learned may not.
         changes = np.abs(gains) if self._pull.learned is None else gains
-        return self.n_rounds > 2 and bool(
-            changes.max() < _TOLERANCE or self.last.move < _SMALL_MOVE
-        )
+        small = _SMALL_MOVE[self._pull.learned is not None]
+        return self.n_rounds > 2 and bool(changes.max() < _TOLERANCE or self.last.move < small)
 
     @property
     def objective(self) -> float:
@@ -83,11 +93,22 @@ class Ascent:
             # A weak penalty wants the same tilt as in the last round, a strong one the same place.
             tilt = descent.point.variables
             descent.restart(counts, [tilt, tilt + last.origin - counts.origin])
+        settling = Settling(parameters.components, _SETTLED, descent.point.components)
         for _ in range(_FIRST_STEPS if last is None else _LATER_STEPS):
+            before = descent.point
             descent.step()
+            if descent.point is not before and settling.has_settled(descent.point.components):
+                break
+        self._watch(descent.point.components)
         self._counts, point = counts, descent.point
         self.records.append((point.loss, point.cost, point.penalty, True))
         return parameters.replace(components=point.components)
+
+    def pseudo_rows(self) -> Block:
+        """The last round's pseudo-counts, as rows."""
+        assert self._counts is not None and self._descent is not None
+        observations = self._counts.observations(self._descent.point.variables)
+        return Block(*self._solver.model.space.pseudo_rows(*observations))
 
     def run(self, rounds: int | str, limit: int = MAX_ROUNDS) -> Ascent:
         """Go on to ``rounds`` in all; for "auto", to convergence or to ``limit``."""

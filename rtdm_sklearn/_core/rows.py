@@ -6,6 +6,7 @@ arrays in memory, memory maps, summaries of streams and dask clusters.
 
 from __future__ import annotations
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -37,6 +38,22 @@ def add(left: Any, right: Any) -> Any:
 
 def _stateless(function: Callable[[Any], T], block: Any, _: None) -> tuple[T, None]:
     return function(block), None
+
+
+class Remembered:
+    """A function of a block's values, which keeps each answer for as long as that block lives."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self._function, self._answers = function, dict[int, tuple[Any, Array]]()
+
+    def __call__(self, values: Array) -> Array:
+        answers = self._answers
+        if (key := id(values)) not in answers:
+            answers[key] = weakref.ref(values, partial(answers.pop, key)), self._function(values)
+        return answers[key][1].copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Remembered, (self._function,)
 
 
 class Rows(ABC):

@@ -210,6 +210,9 @@ class _AddedCounts(PseudoCounts):
             (self._share * g[1], g[0] * tokens)
         )[1:]
 
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        return tilt(self._rows, variables)[0][0], np.full(len(self._rows), self._tokens)
+
 
 class _AddedPoints(PseudoCounts):
     """One point for each component, averaged into that component's mean."""
@@ -219,10 +222,13 @@ class _AddedPoints(PseudoCounts):
         self._means, deviations = parameters.components, np.sqrt(scale.variances)
         self._weight = n_pseudo / len(self._means)
         share = self._weight / (self._weight + scale.n_samples * parameters.weights)
-        self._slope = (share * deviations)[:, None]
+        self._deviations, self._slope = deviations[:, None], (share * deviations)[:, None]
         self.start = np.zeros_like(self._means)
         self.origin = self._means / deviations[:, None]
 
     def linearize(self, variables: Array) -> Linearized:
         results = self._weight / 2 * np.sum(variables**2), self._means + self._slope * variables
         return results, lambda g: (g[0] * self._weight * variables + self._slope * g[1],)
+
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        return self._means + self._deviations * variables, np.full(len(variables), self._weight)

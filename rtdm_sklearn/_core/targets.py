@@ -26,6 +26,7 @@ from .refine import Ascent, race
 from .result import Result, Settings
 from .rows import Block
 from .solver import Solver
+from .stopping import Aim
 
 # Tuned on the two reviews. A target leaves some components with few real rows, which a reward for
 # extremes would capture.
@@ -35,8 +36,6 @@ _BESIDE_A_TARGET = 0.35
 _RESTART_MARGIN = 0.1
 # Tuned on the two reviews: pseudo-rows leave the straight line to a target, and fall short on it.
 _OVERSHOOT = 2.0
-# Fixed: how often a loop that went further than that is run again, at a lower lam.
-_CORRECTIONS = 2
 # Tuned on six everyday tables. Rows are kept to their targets if that brings the squared distance
 # of the means down by this factor, and to that of a mean of this many rows.
 _NEARER = 1.05
@@ -191,23 +190,21 @@ class Targets:
         if not self._penalty.parts:
             penalty, lam = self._penalty, factor * terms[0][0]
         end = aim(tuple(anchor._replace(masses=factor * anchor.masses) for anchor in everything))
-        run = partial(penalized, self._solver, self._settings, penalty, warm_start, aim=end)
+        run = partial(
+            penalized, self._solver, self._settings, penalty, warm_start, aim=self._aim(end)
+        )
         base = replace(base, lam=lam, n_pseudo=n_pseudo)
         result = restrained(self._solver, base, watched, run, end)
-        # Where components are much alike, the moments magnify a pseudo-row's pull.
-        for _ in range(0 if self._others else _CORRECTIONS):
-            excess = ratio(self._moved(result.parameters.components), self._moved(end)) / _OVERSHOOT
-            if excess <= 1:
-                break
-            weaker = partial(penalized, self._solver, self._settings, penalty, None)
-            result = weaker(replace(base, lam=result.lam / excess**2), lambda _: None)
         weighed = self._solver.reweigh(base.data, result.parameters, base.plain)
         return replace(result, parameters=weighed)
 
-    def _moved(self, components: Array) -> float:
-        plain = self._base.plain
-        moves = self._space.separation(plain.components, components, self._scale)
-        return float(np.sqrt(max(plain.weights @ moves, 0)))
+    def _distance(self, start: Array, end: Array) -> float:
+        return float(self._base.plain.weights @ self._space.separation(start, end, self._scale))
+
+    def _aim(self, end: Array) -> Aim:
+        moved = partial(self._distance, self._base.plain.components)
+        limit = np.inf if self._others else _OVERSHOOT**2 * moved(end)  # they move it further
+        return Aim(end, partial(self._distance, end), lambda components: moved(components) > limit)
 
     def _learned_for_moments(self, ascent: Ascent) -> Anchor:
         """The masses that bring the plain fit closest to the answer of EM.

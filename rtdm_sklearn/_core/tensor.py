@@ -7,6 +7,7 @@ is slow, so both are primitives here.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
 import autograd.numpy as anp
 import numpy as np
@@ -27,6 +28,10 @@ _MAX_NEWTON_STEPS = 100
 # Fixed: the starts that `search` tries, at least and at most.
 _STARTS = (3, 12)
 _MAX_CG_STEPS = 200
+# Tuned on the paper's tasks: up to this rank, and below this tolerance, one factorization is
+# quicker than the many small steps of conjugate gradients.
+_DIRECT_RANK = 16
+_DIRECT_TOLERANCE = 0.1
 
 
 def _floored_roots(matrix: Array) -> tuple[Array, Array]:
@@ -192,6 +197,16 @@ def polar(matrix: Array) -> Array:
     return left @ right
 
 
+@cache
+def _skew_layout(rank: int) -> tuple[Array, ...]:
+    """The number and sign of each entry of a skew matrix; and those of each pair in a column."""
+    upper = np.triu(np.ones((rank, rank), int), 1)
+    places, signs = upper * (np.cumsum(upper).reshape(rank, rank) - 1), upper - upper.T
+    places += places.T
+    pairs = places[:, :, None] * upper.sum() + places[:, None, :]
+    return places, signs, pairs.ravel(), signs[:, :, None] * signs[:, None, :] / 2
+
+
 class _Expansion:
     """The objective ``sum_k T(v_k, v_k, v_k) / 3`` near an orthogonal ``V``.
 
@@ -214,8 +229,21 @@ class _Expansion:
         image = skew @ self.symmetric - 2 * moved
         return (image - image.T) / 2
 
+    def _solve_directly(self, target: Array) -> Array | None:
+        """None, unless the curvature is positive."""
+        places, signs, pairs, pair_signs = _skew_layout(len(target))
+        by_column = self.symmetric - 2 * self.vectors.T @ self.slices @ self.vectors
+        entries = target[signs > 0]
+        matrix = np.bincount(pairs, (pair_signs * by_column).ravel(), len(entries) ** 2)
+        _, solution, failed = lapack.dposv(matrix.reshape(len(entries), -1), entries)
+        return None if failed else signs * solution[places]
+
     def solve(self, target: Array, tolerance: float, radius: float = np.inf) -> Array:
         """Solve ``curvature(S) = target`` by conjugate gradients, within a trust radius."""
+        if 1 < len(target) <= _DIRECT_RANK and tolerance < _DIRECT_TOLERANCE:
+            solution = self._solve_directly(target)
+            if solution is not None and np.vdot(solution, solution) <= radius**2:
+                return solution
         solution, residual = np.zeros_like(target), target
         direction = residual / self.scaling
         size = np.vdot(residual, direction)
