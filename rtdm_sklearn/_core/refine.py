@@ -26,9 +26,10 @@ _TRIAL_ROUNDS = 8
 _TOLERANCE = 2e-4
 MAX_ROUNDS = 500
 # Tuned on the benchmark corpora: it has also converged when a round moves the components by a
-# sixth of their sampling error. The score goes on rising long after, but not on other rows.
-# A target's mass creeps, so while one is learned, the move must be smaller.
-_SMALL_MOVE = (0.03, 0.005)
+# sixth of their sampling error. The score goes on rising long after, but not on other rows. Below
+# this many observations, that error is large and a round is cheap, so the move must be smaller.
+_SMALL_MOVE = 0.03
+_AMPLE = 3e5
 
 
 def unwatched(components: Array) -> None:
@@ -74,15 +75,23 @@ class Ascent:
         gains = np.diff(self._scores[-3:])
         # A penalty may rightly lower the score. A target whose mass is learned may not.
         changes = np.abs(gains) if self._pull.learned is None else gains
-        small = _SMALL_MOVE[self._pull.learned is not None]
-        return self.n_rounds > 2 and bool(changes.max() < _TOLERANCE or self.last.move < small)
+        return self.n_rounds > 2 and bool(changes.max() < _TOLERANCE or self._has_settled)
+
+    @property
+    def _size(self) -> float:
+        scale = self._solver.scale(self._data, self.last.parameters)
+        return scale.n_samples * scale.row_size
+
+    @property
+    def _has_settled(self) -> bool:
+        move = self.last.move
+        return move < _SMALL_MOVE and move < _SMALL_MOVE * (self._size / _AMPLE) ** 2
 
     @property
     def objective(self) -> float:
         """Rounded, so that rounding does not choose between two starts that end alike."""
-        scale = self._solver.scale(self._data, self.last.parameters)
         loss = self.records[-1][0] if self.records else 0.0
-        return round(self.last.score - loss / (scale.n_samples * scale.row_size), 6)
+        return round(self.last.score - loss / self._size, 6)
 
     def _penalize(self, descent: Descent, parameters: Parameters) -> Parameters:
         scale, last = self._solver.scale(self._data, parameters), self._counts
