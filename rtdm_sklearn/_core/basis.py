@@ -91,6 +91,8 @@ def leading_spectrum(
         projected[first:used, :used] = overlap.T
         if index + 1 < N_PASSES:
             floor = 1e-7 * float(np.abs(overlap).max())
-            block = _orthonormal(image - known[:used].T @ overlap, floor)
+            image -= known[:used].T @ overlap
+            block = _orthonormal(image, floor)
+        del image  # on a wide problem, each such array counts
     values, vectors = _dense_spectrum(projected[:used, :used], rank)  # reads the lower triangle
     return Spectrum(values, known[:used].T @ vectors)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from .arrays import Array
+from .threads import in_order
 
 T = TypeVar("T")
 
@@ -69,6 +70,10 @@ class Rows(ABC):
         for ``states`` at first, and afterwards what the last call returned.
         """
 
+    def threaded(self) -> Rows:
+        """The same rows, for functions that may read several blocks at once."""
+        return self
+
     def sum(self, function: Callable[[Any], T]) -> T:
         """One pass: the sum of ``function(block)``, in a fixed order."""
         return self.sweep(partial(_stateless, function), None)[0]
@@ -77,20 +82,28 @@ class Rows(ABC):
 class LocalRows(Rows):
     """Blocks in this process. With ``load``, each is made on demand and not kept."""
 
-    def __init__(self, items: Sequence[Any], load: Callable[[Any], Any] | None = None) -> None:
-        self._items, self._load = items, load
+    def __init__(
+        self, items: Sequence[Any], load: Callable[[Any], Any] | None = None, each: Any = map
+    ) -> None:
+        self._items, self._load, self._each = items, load, each
+
+    def threaded(self) -> Rows:
+        return LocalRows(self._items, self._load, in_order)
 
     def map(self, function: Callable[[Any], Any]) -> Rows:
         load = self._load
         if load is None:
-            return LocalRows([function(block) for block in self._items])
-        return LocalRows(self._items, lambda item: function(load(item)))
+            return LocalRows(list(self._each(function, self._items)), None, self._each)
+        return LocalRows(self._items, lambda item: function(load(item)), self._each)
 
     def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        def visit(place: int) -> tuple[T, Any]:
+            item, state = self._items[place], states[place] if states else None
+            return function(self._load(item) if self._load else item, state)
+
         total: Any = None
         next_states = []
-        for item, state in zip(self._items, states or [None] * len(self._items), strict=True):
-            term, state = function(self._load(item) if self._load else item, state)
+        for term, state in self._each(visit, range(len(self._items))):
             total = add(total, term)
             next_states.append(state)
         return total, next_states

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -34,3 +34,15 @@ def run_all(function: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
                 futures.append(executor.submit(function, part))
         rest = [function(part) for part in parts[len(futures) :]]
         return [future.result() for future in futures] + rest
+
+
+def in_order(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """``function`` of each item, a few at a time. Each has one thread, and no more."""
+    size = thread_limit() if len(items) > 1 else 1
+    for first in range(0, len(items), size):
+        if len(group := items[first : first + size]) == 1:
+            yield function(group[0])
+            continue
+        with _pools().limit(limits=1):
+            results = run_all(function, group)
+        yield from results

@@ -23,6 +23,17 @@ def _filled_chunks(indptr: Array, n_topics: int) -> Iterator[tuple[Array, Array,
             yield part.start + np.flatnonzero(sizes), sizes[sizes > 0], entries
 
 
+def _padded_groups(indptr: Array, n_topics: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Filled rows of like length; their entries, as a rectangle; and which of those are real."""
+    sizes = np.diff(indptr)
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    while len(order):
+        places = np.arange(sizes[order[0]])
+        rows, order = np.split(order, [max(_CHUNK_ELEMENTS // (n_topics * len(places)), 1)])
+        present = places < sizes[rows, None]
+        yield rows, indptr[rows, None] + places * present, present
+
+
 def _sum_by_row(factors: Array, sizes: Array, values: Array) -> Array:
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     return sp.csr_array((factors, np.arange(len(factors)), bounds)) @ values
@@ -45,23 +56,24 @@ def settle_tokens(
     ``g = p (a - g) / z``, so ``g = p a / (z + p)``. A document stops when no topic moves by more
     than ``tolerance`` of its length.
     """
-    ones = np.ones(len(prior))
-    for active, sizes, entries in _filled_chunks(indptr, len(prior)):
-        count, likelihood = counts[entries], by_word[words[entries]]
+    for active, entries, present in _padded_groups(indptr, len(prior)):
+        count = (counts[entries] * present)[:, None]
+        likelihood = np.ascontiguousarray(by_word[words[entries]].transpose(0, 2, 1))
+        squares = likelihood * likelihood
         for _ in range(n_rounds):
-            joint = likelihood * np.repeat(assigned[active] + prior, sizes, axis=0)
-            total = joint @ ones
-            overlap = np.einsum("ij,ij->i", joint, likelihood)
-            joint /= likelihood + np.maximum(total - overlap / total, 0.05 * total)[:, None]
-            updated = _sum_by_row(count / (joint @ ones), sizes, joint)
-            moving = np.abs(updated - assigned[active]).max(axis=1) > tolerance * (updated @ ones)
+            before = assigned[active]
+            mass = (before + prior)[:, None]
+            total = mass @ likelihood
+            joint = likelihood + np.maximum(total - mass @ squares / total, 0.05 * total)
+            np.divide(likelihood, joint, out=joint)
+            updated = (count / (mass @ joint) @ joint.transpose(0, 2, 1) * mass)[:, 0]
+            moving = np.abs(updated - before).max(axis=1) > tolerance * updated.sum(axis=1)
             assigned[active] = updated
             if not moving.any():
                 break
             if not moving.all():
-                kept = np.repeat(moving, sizes)
-                active, sizes = active[moving], sizes[moving]
-                count, likelihood = count[kept], likelihood[kept]
+                active, count = active[moving], count[moving]
+                likelihood, squares = likelihood[moving], squares[moving]
 
 
 def count_tokens(

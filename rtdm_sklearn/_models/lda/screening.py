@@ -76,6 +76,7 @@ class Screened:
         # Only repeated words add to a row's leverage, or can be a burst.
         self._repeated = np.flatnonzero(self.counts.data > 1)
         self._rows = np.searchsorted(counts.indptr, self._repeated, side="right") - 1
+        self._documents: tuple[Documents, Array] | None = None
 
     def _by_row(self, values: Array) -> Array:
         return np.bincount(self._rows, values, len(self.length))
@@ -115,8 +116,13 @@ class Screened:
         capped[self._repeated[over]] = caps[over]
         return with_values(self.counts, capped)
 
-    @cached_property
+    @property
     def _for_moments(self) -> tuple[Documents, Array]:
+        # Before Python 3.12, a cached_property would make the blocks' threads take turns.
+        self._documents = self._documents or self._make_documents()
+        return self._documents
+
+    def _make_documents(self) -> tuple[Documents, Array]:
         capped, weights = self._capped(), self.weights * self.kept
         lost = np.zeros(capped.shape[1])
         if capped is not self.counts:
@@ -214,7 +220,7 @@ class Screening(NamedTuple):
 
     def apply(self, rows: Rows) -> Rows:
         """Rows of `Screened`."""
-        return rows.map(partial(Screened, self.limits))
+        return rows.threaded().map(partial(Screened, self.limits))
 
 
 def screen(rows: Rows, census: Census, n_topics: int, robust: bool) -> Screening:

@@ -75,7 +75,7 @@ class TopicSolver(Solver[Corpus]):
     model: TopicModel
 
     def prepare(self, rows: Rows) -> Corpus:
-        census = rows.sum(take_census)
+        census = rows.threaded().sum(take_census)
         if census.n_filled + census.n_pseudo == 0:
             raise ValueError(
                 "X holds no tokens: every row with weight is empty. Check the vectorizer's "
@@ -84,7 +84,7 @@ class TopicSolver(Solver[Corpus]):
         if census.n_tokens > _MANY_TOKENS:
             kernels()  # the moments' products then run in numba
         size = self.model.n_components
-        return corpus(rows, screen(rows, census, size, self.model.robust), size)
+        return corpus(rows, screen(rows.threaded(), census, size, self.model.robust), size)
 
     def _subspace(
         self,
