@@ -11,20 +11,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from joblib.externals.loky import get_reusable_executor
 
 Timed = tuple[np.ndarray, float]
-
-
-def fit_sklearn(counts: sp.csr_array, n_topics: int, threads: int = 1, seed: int = 0) -> Timed:
-    from sklearn.decomposition import LatentDirichletAllocation
-
-    start = perf_counter()
-    model = LatentDirichletAllocation(n_topics, n_jobs=threads, random_state=seed).fit(counts)
-    seconds = perf_counter() - start
-    if threads > 1:  # or idle workers keep this process alive for minutes
-        get_reusable_executor().shutdown()
-    return model.components_ / model.components_.sum(axis=1, keepdims=True), seconds
 
 
 def bags_of_words(counts: sp.csr_array) -> list[list[tuple[int, float]]]:

@@ -97,6 +97,12 @@ def spread(values: Any, digits: int = 3) -> str:
     return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
+def extent(values: Any, form: str) -> str:
+    """The median, and the range if there are several."""
+    whole = f" ({min(values):{form}} to {max(values):{form}})" * (len(values) > 1)
+    return f"{np.median(values):{form}}{whole}"
+
+
 def timed(function: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
     """The result, and the median seconds."""
     seconds = []

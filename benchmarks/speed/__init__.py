@@ -1,1 +1,1 @@
-"""Speed, memory and quality, beside scikit-learn, gensim and tomotopy."""
+"""Speed, memory and quality, beside other libraries."""

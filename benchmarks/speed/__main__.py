@@ -1,13 +1,19 @@
-"""Speed, memory and quality, beside scikit-learn, gensim and tomotopy. Keep the machine idle."""
-
-from functools import partial
+"""Speed, memory and quality, beside other libraries. Keep the machine idle."""
 
 from ..report import main
-from . import growth, mixtures, operations, rivals, topics
+from . import growth, mixtures, operations, regularized, release, rivals, topics
 
 if __name__ == "__main__":
-    parts = {"rivals": rivals.run, "topics": topics.run, "hard": partial(topics.run, hard=True)}
-    main(
-        __doc__,
-        parts | {"operations": operations.run, "mixtures": mixtures.run, "growth": growth.run},
-    )
+    parts = {
+        "rivals": rivals.run,
+        "topics": topics.run,  # reads what the part before wrote
+        "hard": topics.run_hard,
+        "regularized": regularized.run,
+        "release": release.run,
+        "operations": operations.run,
+        "cores": operations.run_cores,
+        "floor": operations.run_floor,
+        "mixtures": mixtures.run,
+        "growth": growth.run,
+    }
+    main(__doc__, parts)

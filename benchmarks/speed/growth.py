@@ -17,6 +17,7 @@ _CASES = [
     _TOPICS,
     *(_TOPICS | {key: 10 * value} for key, value in _TOPICS.items()),
     _TOPICS | {"D": 100_000, "regularizer": AntiCorrelation()},
+    *(_TOPICS | {"K": size, "regularizer": AntiCorrelation()} for size in (100, 200)),
     _MIXTURE,
     *(_MIXTURE | {key: 10 * _MIXTURE[key]} for key in ("N", "D")),
 ]

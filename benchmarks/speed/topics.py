@@ -1,95 +1,144 @@
-"""Every library on the same splits, judged by one protocol."""
+"""How much sooner than the tuned rivals our topics reach their held-out likelihood."""
 
 from __future__ import annotations
 
+import csv
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from rtdm_sklearn import RegularizedTensorLDA
 
 from ..datasets import load_corpus
-from ..isolation import CORES, added_memory, isolated
-from ..peers import Timed, fit_gensim, fit_sklearn, fit_tomotopy
+from ..isolation import isolated
 from ..protocol import coherence, held_out_nats, split
-from ..report import Report, Row, panels, timed
+from ..report import Report, Row, extent, panels, timed
+from .rivals import CORPORA, RIVALS, SPLITS, measure_curve
 
-_USUAL = [("kos", 20), ("ap", 20), ("bbc_news", 5), ("20newsgroups", 20)]
-# Only tomotopy is the rival here, at one thread.
-_HARD = [("20newsgroups", 100), ("pbmc_facs", 10)]
-
-
-def fit_ours(refine_iter: int, counts: sp.csr_array, n_topics: int, threads: int) -> Timed:
-    model = RegularizedTensorLDA(n_topics, refine_iter=refine_iter)
-    return timed(lambda: model.fit(counts).components_, repeats=5 if n_topics < 50 else 1)
+_HARD = {"20newsgroups": 100, "pbmc_facs": 10}
 
 
-LIBRARIES = {
-    "ours, plain": partial(fit_ours, 0),
-    "ours, refined": partial(fit_ours, 10),
-    "ours, refined, no numba": partial(fit_ours, 10),
-    "scikit-learn": fit_sklearn,
-    "gensim": fit_gensim,
-    "tomotopy": fit_tomotopy,
-}
+class Curve(NamedTuple):
+    seconds: np.ndarray
+    nats: np.ndarray
+    coherence: np.ndarray
+
+    @classmethod
+    def of(cls, points: list[Row]) -> Curve:
+        return cls(*(np.array([float(point[key]) for point in points]) for key in cls._fields))
+
+    def seconds_to(self, nats: float) -> float:
+        """Infinite, if the curve never gets there."""
+        best = np.maximum.accumulate(self.nats)
+        return float(np.exp(np.interp(nats, best, np.log(self.seconds), right=np.inf)))
 
 
-def trial(data: Path, name: str, n_topics: int, library: str, threads: int) -> list[float]:
-    train, test = split(load_corpus(data, name).counts)
-    fit = LIBRARIES[library]
-    fit(train[:30, :300], 2, 1)  # imports and compilation are timed in `operations`
-    (topics, seconds), memory = added_memory(lambda: fit(train, n_topics, threads))
-    unit = topics / np.linalg.norm(topics, axis=1, keepdims=True)
-    likeness = np.triu(unit @ unit.T, 1).max()
-    return [held_out_nats(topics, test), coherence(topics, train), likeness, seconds, memory]
+class Fit(NamedTuple):
+    seconds: float
+    nats: float
+    coherence: float
+    first_seconds: float
 
 
-def _comparison(corpus: str, ours: str, peer: str, results: dict[str, list[float]]) -> Row:
-    nats, npmi = np.subtract(results[ours], results[peer])[:2]
+def fit_ours(
+    data: Path, name: str, n_topics: int, seed: int, rounds: int | str, repeats: int
+) -> Fit:
+    train, test = split(load_corpus(data, name).counts, seed)
+    fit = partial(RegularizedTensorLDA(n_topics, refine_iter=rounds).fit, train)
+    first, (model, seconds) = timed(fit)[1], timed(fit, repeats)
+    return Fit(
+        seconds, held_out_nats(model.components_, test), coherence(model.components_, train), first
+    )
+
+
+def _rival_curves(report: Report) -> dict[tuple[str, str, int], Curve]:
+    points = defaultdict(list)
+    with (report.out / "results" / "rival_curves.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            points[row["corpus"], row["library"], int(row["split"])].append(row)
+    return {key: Curve.of(own) for key, own in points.items()}
+
+
+def _headline(corpus: str, fits: list[Fit], curves: dict[str, list[Curve]]) -> Row:
+    """On each split, the best rival is the first to reach our likelihood, or else the highest."""
+    names, leads, reached, gaps = [], [], [], []
+    for place, fit in enumerate(fits):
+        own = {name: each[place] for name, each in curves.items()}
+        name = min(own, key=lambda n: (own[n].seconds_to(fit.nats), -own[n].nats.max()))
+        seconds, best = own[name].seconds_to(fit.nats), own[name].nats.argmax()
+        names.append(name)
+        reached.append(np.isfinite(seconds))
+        leads.append(min(seconds, own[name].seconds[-1]) / fit.seconds)
+        gaps.append([fit.nats - own[name].nats[best], fit.coherence - own[name].coherence[best]])
     return {
         "corpus": corpus,
-        "comparison": f"{ours} / {peer}",
-        "nats": f"{nats:+.3f}",
-        "coherence": f"{npmi:+.3f}",
-        "times faster": f"{results[peer][3] / results[ours][3]:.0f}",
+        "our seconds": extent([fit.seconds for fit in fits], ".2f"),
+        "first fit": f"{np.median([fit.first_seconds for fit in fits]):.1f}",
+        "best rival": ", ".join(dict.fromkeys(names)),
+        "reaches us": f"{sum(reached)} of {len(fits)}",
+        "times sooner": extent(leads, ".0f"),
+        "nats over its best": extent(np.array(gaps)[:, 0], "+.3f"),
+        "coherence over it": extent(np.array(gaps)[:, 1], "+.3f"),
     }
 
 
-def run(report: Report, hard: bool = False) -> None:
-    corpora, usual, label = (_HARD, False, "hard") if hard else (_USUAL, True, "topics")
-    figure, axes = panels(len(corpora))
-    rows, comparisons = [], []
-    for ax, (name, n_topics) in zip(axes, corpora, strict=True):
-        corpus, results = f"{name}, K={n_topics}", {}
-        for color, library in enumerate(LIBRARIES):
-            if not usual and library in ("scikit-learn", "gensim"):
-                continue
-            run_on = partial(isolated, trial, report.data, name, n_topics, library)
-            numba = "no numba" not in library
-            nats, npmi, likeness, seconds, memory = results[library] = run_on(1, numba=numba)
-            ax.scatter(seconds, nats, color=f"C{color}", marker="os"[color > 2], label=library)
-            rows.append(
-                {
-                    "corpus": corpus,
-                    "library": library,
-                    "nats": f"{nats:.3f}",
-                    "coherence": f"{npmi:.3f}",
-                    "nearest pair": f"{likeness:.2f}",
-                    "seconds": f"{seconds:.3g}",
-                    "MB": f"{memory:.0f}",
-                }
+def _ends(corpus: str, library: str, ends: list[tuple[float, ...]]) -> Row:
+    seconds, nats, npmi = np.median(ends, axis=0)[:3]
+    cells = {"seconds": f"{seconds:.3g}", "nats": f"{nats:.3f}", "coherence": f"{npmi:.3f}"}
+    return {"corpus": corpus, "library": library} | cells
+
+
+def run(report: Report) -> None:
+    curves, (figure, axes) = _rival_curves(report), panels(len(CORPORA), n_rows=2)
+    headlines, ends = [], []
+    for ax, (name, n_topics) in zip(axes, CORPORA.items(), strict=True):
+        corpus, measure = (
+            f"{name}, K={n_topics}",
+            partial(isolated, fit_ours, report.data, name, n_topics),
+        )
+        ours = {
+            "ours, plain": [measure(seed, 0, 5) for seed in SPLITS],
+            "ours, refined": [measure(seed, "auto", 5) for seed in SPLITS],
+            "ours, refined, no numba": [measure(seed, "auto", 1, numba=False) for seed in SPLITS],
+        }
+        rivals = {rival: [curves[name, rival, seed] for seed in SPLITS] for rival in RIVALS}
+        headlines.append(_headline(corpus, ours["ours, refined"], rivals))
+        levels = np.array([fit.nats for fit in ours["ours, refined"]])
+        for (library, fits), marker in zip(ours.items(), "o*x", strict=True):
+            ends.append(_ends(corpus, library, list(fits)))
+            seconds, nats = np.array(fits).T[:2]
+            ax.scatter(
+                np.median(seconds),
+                np.median(nats - levels),
+                70,
+                "black",
+                marker=marker,
+                label=library,
             )
-            if usual:
-                nats, *_, seconds, _ = run_on(CORES, threads=CORES, numba=numba)
-                rows[-1][f"nats, {CORES} cores"] = f"{nats:.3f}"
-                rows[-1][f"seconds, {CORES} cores"] = f"{seconds:.3g}"
-        if usual:
-            comparisons.append(_comparison(corpus, "ours, plain", "scikit-learn", results))
-        comparisons.append(_comparison(corpus, "ours, refined", "tomotopy", results))
-        ax.set(xscale="log", title=corpus, xlabel="seconds", ylabel="held-out nats per token")
-    axes[0].legend(fontsize="small")
-    report.table(label, rows)
-    report.table(f"{label}_against_peers", sorted(comparisons, key=lambda row: row["comparison"]))
-    report.figure(label, figure)
+        for library, own in rivals.items():
+            ends.append(_ends(corpus, library, [np.array(curve)[:, -1] for curve in own]))
+            seconds, nats, _ = np.array(own).transpose(1, 0, 2)
+            ax.plot(
+                np.median(seconds, 0), np.median(nats - levels[:, None], 0), ".-", label=library
+            )
+        ax.axhline(0, color="grey", linewidth=0.5)
+        ax.set(xscale="log", ylim=(-0.2, 0.03), title=corpus, xlabel="seconds")
+        ax.set_ylabel("held-out nats a token, less ours")
+    axes[0].legend(fontsize="x-small", loc="lower left")
+    report.table("topics_against_peers", headlines)
+    report.table("topics", ends)
+    report.figure("topics", figure)
+
+
+def run_hard(report: Report) -> None:
+    """Many topics, and long rows that are not text: one split, against tomotopy alone."""
+    rows = []
+    for name, n_topics in _HARD.items():
+        case = report.data, name, n_topics, 0
+        points = isolated(measure_curve, *case, "tomotopy", RIVALS["tomotopy"].steps, {"eta": 0.1})
+        fit = isolated(fit_ours, *case, "auto", 1)
+        rows.append(_headline(f"{name}, K={n_topics}", [fit], {"tomotopy": [Curve.of(points)]}))
+    report.table("hard", rows)
