@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._core import tensor
-from ..._core.arrays import Array, ratio, row_sums
+from ..._core.arrays import Array, chunks, ratio, row_sums
 from ..._core.basis import keyed_noise, leading_spectrum
 from ..._core.parameters import Parameters
 from ..._core.progress import Track, untracked
@@ -74,7 +74,9 @@ class Documents:
 
     def _pull(self, projected: Array, basis: Array, order: int, own: float) -> Array:
         total = self._counts.T @ (self._weights[order][:, None] * projected)
-        total -= (own * self._diagonals[order])[:, None] * basis
+        repeats = own * self._diagonals[order][:, None]
+        for part in chunks(*basis.shape):  # no temporary as large as the basis
+            total[part] -= repeats[part] * basis[part]
         return total
 
 

@@ -187,6 +187,7 @@ class TopicSolver(Solver[Corpus]):
         self, data: Corpus, plain: Parameters, n_pseudo: float, random: np.random.RandomState
     ) -> PseudoDocuments:
         assert data.subspace is not None
+        kernels()  # the answer is scored in numba anyway, so the refreshes may as well gain
         subspace_with = partial(self._subspace, data, data.documents)
         smoothing = data.smoothing * data.spread
         return PseudoDocuments(
