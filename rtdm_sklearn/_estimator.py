@@ -8,12 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -33,6 +34,7 @@ from ._core.rows import Block
 from ._core.solver import Notes, Solver
 from ._core.spaces import Space
 from ._core.stream import Stream, Update
+from ._core.widening import widened
 from ._input import arguments as check
 from ._input.blocks import Form, Source, make_block
 from ._input.labels import checked, read_labelled
@@ -83,6 +85,21 @@ def _warn(notes: Notes) -> None:
         warnings.warn(" ".join(messages), category, stacklevel=4)
 
 
+class Encoded(NamedTuple):
+    """What `MomentEstimator.encode` returns.
+
+    Attributes
+    ----------
+    rows : ndarray, sparse array or dask array of shape (n_samples, n_features)
+        The numbers that the model reads.
+    feature_names : ndarray of str of shape (n_features,)
+        Their columns' names, all different.
+    """
+
+    rows: Any
+    feature_names: Array
+
+
 class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A scikit-learn estimator for any `MomentModel`. A subclass writes `make_model`.
 
@@ -131,6 +148,34 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def make_model(self) -> MomentModel:
         """The model that this estimator's arguments describe. It checks and computes nothing."""
 
+    def encode(
+        self, X: Any, *, reset: bool, learn: bool, sample_weight: Any = None
+    ) -> Encoded | None:
+        """Turn input that is not yet a matrix of numbers into one. By default, None: it is already.
+
+        Every method that takes ``X`` calls this first. It must call scikit-learn's
+        ``validate_data``, and may keep what it learns in fitted attributes for `make_model`.
+
+        Parameters
+        ----------
+        X : object
+            The user's rows.
+        reset : bool
+            Whether a new fit begins.
+        learn : bool
+            Whether these are training rows. A stream may then gain columns, but lose none.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weights of training rows.
+        """
+        return None
+
+    def for_encoded(self: Self, components: Array) -> Self:
+        """An unfitted copy that takes the model's own rows, as wide as ``components``.
+
+        ``pseudo_data_`` are such rows. An estimator that has `encode` overrides this.
+        """
+        return clone(self)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -161,7 +206,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         draft = copy.copy(self)
         draft.__dict__.pop("edits_", None)
-        settings, solver, source = draft._prepare(X, sample_weight, reset=True)
+        settings, solver, source, X = draft._prepare(X, sample_weight, reset=True)
         weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
         _check_total_weight(weight)
         labelled = draft._labelled(X, y, sample_weight, source, None)
@@ -197,11 +242,13 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if is_dask(X):
             raise TypeError("partial_fit takes chunks in memory. Pass a dask array to fit instead.")
         draft, first = copy.copy(self), not hasattr(self, "components_")
-        settings, solver, source = draft._prepare(X, sample_weight, reset=first, min_rows=0)
+        settings, solver, source, X = draft._prepare(X, sample_weight, reset=first, min_rows=0)
         totals = source.rows.sum(partial(_totals, solver.model.space))
         if not totals or not totals[1]:
             return self
-        update = Update(Stream(), source.rows, None) if first else self._resumed(solver, source)
+        update = (
+            Update(Stream(), source.rows, None) if first else self._resumed(solver, source, draft)
+        )
         labelled = draft._labelled(X, y, sample_weight, source, update.before.labelled)
         result, stream = advance(solver, update, totals, replace(settings, labelled=labelled))
         if hasattr(self, "edits_"):  # the components have kept their places
@@ -213,23 +260,31 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     ) -> Labelled | None:
         if not requires_y(self.regularizer):
             return None
-        again = partial(read, copy.copy(self), form=self._form, reset=True)
+        again = partial(read, BaseEstimator(), form=self._form, reset=True)
         labelled = joined(earlier, read_labelled(X, y, sample_weight, source, again))
         return checked(labelled, y, self.n_components)
 
-    def _resumed(self, solver: Solver, source: Source) -> Update:
+    def _resumed(self, solver: Solver, source: Source, draft: MomentEstimator) -> Update:
         if self.n_components != len(self.components_):
             raise ValueError(
                 f"n_components changed from {len(self.components_)} to {self.n_components} between "
                 "calls to partial_fit. Set it back, or start again with fit or a clone."
             )
         previous = self._parameters()
-        stream = resume(solver, self._stream, previous, partial(make_block, form=self._form))
+        as_before = self.make_model()._solver(untracked)
+        stream = resume(as_before, self._stream, previous, partial(make_block, form=self._form))
+        if (names := draft._feature_names) is not None and len(names) > previous.components.shape[
+            1
+        ]:
+            place_of = {name: place for place, name in enumerate(names)}
+            places = np.array([place_of[name] for name in self._feature_names])
+            stream, previous = widened(solver.model, stream, previous, places, len(names))
         return Update(stream, source.rows, previous)
 
     def _prepare(
         self, X: Any, sample_weight: Any, reset: bool, min_rows: int = 1
-    ) -> tuple[Settings, Solver, Source]:
+    ) -> tuple[Settings, Solver, Source, Any]:
+        """The last of these is ``X`` as numbers."""
         n_components = check.check_count(self.n_components, "n_components", 1)
         if self.regularizer is not None:
             check.check_regularizer(self.regularizer)
@@ -248,18 +303,27 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             random=check_random_state(self.random_state),
             track=track,
         )
-        model = self.make_model()
-        model.check_settings()
+        self.make_model().check_settings()
+        encoded = self.encode(X, reset=reset, learn=True, sample_weight=sample_weight)
+        model, X = self.make_model(), encoded.rows if encoded else X
         if len(getattr(X, "shape", ())) == 2 and X.shape[1] > 0:
             check.check_size(n_components, X.shape[1])  # before the data are copied
             model._check_width(X.shape[1])
-        source = read(self, X, sample_weight, form=self._form, reset=reset, min_rows=min_rows)
-        check.check_size(n_components, self.n_features_in_)
-        model._check_width(self.n_features_in_)
-        self._feature_names = self._resolve_names()
-        shape = n_components, self.n_features_in_
+        reader: Any = BaseEstimator() if encoded else self  # it takes note of the columns
+        source = read(
+            reader,
+            X,
+            sample_weight,
+            form=self._form,
+            reset=reset or bool(encoded),
+            min_rows=min_rows,
+        )
+        shape = n_components, reader.n_features_in_
+        check.check_size(*shape)
+        model._check_width(shape[1])
+        self._feature_names: Any = encoded.feature_names if encoded else self._resolve_names()
         check_before_fit(self.regularizer, shape, self._feature_names, model.space)
-        return settings(feature_names=self._feature_names), model._solver(track), source
+        return settings(feature_names=self._feature_names), model._solver(track), source, X
 
     def _rounds(self) -> int | str:
         return check.check_auto_or_count(self.refine_iter, "refine_iter")
@@ -284,7 +348,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             : len(parameters.weights) + _EXTRA_EIGENVALUES
         ].copy()
         draft.unregularized_components_ = np.array(result.plain.components, order="C")
-        draft.pseudo_data_ = pseudo.values if pseudo else np.empty((0, draft.n_features_in_))
+        draft.pseudo_data_ = pseudo.values if pseudo else np.empty((0, draft.components_.shape[1]))
         draft.pseudo_weights_ = pseudo.weights if pseudo else np.empty(0)
         draft.fit_method_ = result.method
         draft.lam_, draft.n_pseudo_ = result.lam, result.n_pseudo
@@ -320,7 +384,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _set_parameters(self, parameters: Mapping[str, Array]) -> None:
         for name, values in parameters.items():
-            setattr(self, f"{name}_", np.array(values, order="C"))
+            setattr(self, f"{name}_", np.array(values, order="C")[()])
 
     def _parameters(self) -> Parameters:
         arrays = {name: getattr(self, f"{name}_") for name in self._plain}
@@ -328,6 +392,8 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _read(self, X: Any, sample_weight: Any = None) -> Source:
         check_is_fitted(self)
+        if encoded := self.encode(X, reset=False, learn=False):
+            return read(BaseEstimator(), encoded.rows, sample_weight, form=self._form, reset=True)
         return read(self, X, sample_weight, form=self._form, reset=False)
 
     def _by_rows(self, method: str) -> Callable[[Block], Array]:
@@ -383,6 +449,17 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         shares = self._by_rows("posterior") if classes is None else self._class_shares()
         labels = np.arange(len(self.weights_)) if classes is None else classes
         return source.apply(partial(likeliest, shares, labels), (), labels.dtype.type)
+
+    def _predict_proba(self, X: Any) -> Any:
+        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
+        if sp.issparse(X):
+            raise TypeError(
+                "predict_proba does not take a sparse matrix. Call transform, which does, and "
+                "gives the same numbers."
+            )
+        if hasattr(self, "classes_"):
+            return self._read(X).apply(self._class_shares(), self.classes_.shape, float)
+        return self._transform(X)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw rows from the model.

@@ -73,7 +73,7 @@ def _sums_add(case: _Case) -> None:
     for name, total in add(first, second).items():
         close = np.allclose(total, whole[name], atol=1e-9 * np.abs(total).max())
         _require(close, f"{name!r} does not add over blocks. Return sums from moments, not means.")
-    if model.space.nonnegative:
+    if model.space.of_words:
         long, longer = (
             BlockSums(model, case.block(length * case.truth.components)) for length in (1e9, 1e10)
         )
@@ -223,7 +223,8 @@ def check_model(
     if np.ndim(arrays.get("components", ())) != 2 or len(arrays["components"]) < 2:
         raise ValueError("params must hold 'components', with two rows or more, and 'weights'.")
     size, n_features = arrays["components"].shape
-    estimator = clone(estimator).set_params(n_components=size, random_state=0)
+    estimator = estimator.for_encoded(arrays["components"])
+    estimator.set_params(n_components=size, random_state=0)
     model = estimator.make_model()
     truth = Parameters(arrays, model.component_axes)
     truth.check_shapes(n_features)

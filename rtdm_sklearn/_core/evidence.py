@@ -59,7 +59,7 @@ def _weigh(
     In units of one observation's noise, a mean's squared distance from its target is one over
     its count plus one over the target's mass.
     """
-    rows, metric = has_target(target), space.feature_scales(scale.mean) ** 2
+    rows, metric = has_target(target), space.precision(scale)
     noise = (space.noise(means, scale) * metric * ~np.isnan(target))[rows]
     n_entries = noise.sum(axis=1) ** 2 / np.sum(noise**2, axis=1)
     distances = ((space.complete(target, means) - means) ** 2 @ metric)[rows] / noise.sum(axis=1)

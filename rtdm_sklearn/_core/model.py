@@ -38,8 +38,9 @@ class MomentModel(ABC):
 
     Attributes
     ----------
-    space : Simplex or Real
-        Where the components lie. It sets the unit of ``lam`` and the form of the pseudo-rows.
+    space : Simplex, Simplices or Real
+        Where the components lie. It sets the unit of ``lam`` and the form of the pseudo-rows. It
+        may be a property.
     accepts_sparse : bool, default=False
         Whether ``X`` may be a CSR array. Otherwise sparse rows are made dense, a few at a time.
     component_axes : mapping from name to tuple of int
@@ -47,6 +48,14 @@ class MomentModel(ABC):
         A parameter that all components share has ``()``.
     basis_axes : mapping from name to tuple of int
         For a model with `second_moment`: the axes of each sum that run over the basis.
+    feature_axes : mapping from name to tuple of int
+        For a model whose columns may grow in a stream: the axes of each sum and statistic that run
+        over the columns.
+    statistics_by_component : bool, default=False
+        Whether each of `sufficient_statistics` has a first axis over the components. A stream then
+        refines on all its rows, and not just on the sample that it keeps.
+    tolerance : float, default=2e-4
+        Refinement has converged when its rounds gain fewer nats an observation than this.
     """
 
     n_components: int
@@ -55,6 +64,9 @@ class MomentModel(ABC):
     accepts_sparse: ClassVar[bool] = False
     component_axes: ClassVar[Axes] = {}
     basis_axes: ClassVar[Axes] = {}
+    feature_axes: ClassVar[Axes] = {}
+    statistics_by_component: ClassVar[bool] = False
+    tolerance: ClassVar[float] = 2e-4
 
     @abstractmethod
     def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
@@ -104,10 +116,18 @@ class MomentModel(ABC):
 
         By default, the probability of each component, if a row comes from just one.
         """
+        return softmax(self.log_joint(params, X), axis=1)
+
+    def log_joint(self, params: Mapping[str, Array], X: Array) -> Array:
+        """The log-probability of each row together with each component, of shape (N, K).
+
+        By default, this calls `log_likelihood` once for each component. If it is supplied, a round
+        of EM calls nothing else.
+        """
         whole = Parameters(params, self.component_axes)
         singles = (whole.take([k]).replace(weights=np.ones(1)) for k in range(len(whole.weights)))
         joint = np.column_stack([self.log_likelihood(single, X) for single in singles])
-        return softmax(joint + np.log(whole.weights + np.finfo(float).tiny), axis=1)
+        return joint + np.log(whole.weights + np.finfo(float).tiny)
 
     def sufficient_statistics(self, X: Array, responsibilities: Array) -> Mapping[str, Array]:
         """The sums of an E-step, given `posterior` times the rows' weights, of shape (N, K).
@@ -119,6 +139,13 @@ class MomentModel(ABC):
     def maximize(self, statistics: Mapping[str, Array]) -> Mapping[str, Array]:
         """The M-step: parameters from the sum of `sufficient_statistics` over all rows."""
         raise NotImplementedError
+
+    def guess(self, X: Array) -> Array | None:
+        """Rough shares of shape (N, K), from each row alone; or None, the default.
+
+        Refinement then tries them as a second start, beside the moments' answer.
+        """
+        return None
 
     def _check_width(self, n_features: int) -> None:  # noqa: B027
         """Raise if the settings do not suit so many columns."""

@@ -16,7 +16,7 @@ from .labelled import Labelled
 from .parameters import Parameters
 from .probe import describe, gradient_at, guarded, probe
 from .rows import Block, Rows
-from .spaces import Scale, Space
+from .spaces import Scale, Simplex, Space
 
 # Tuned on the paper's tasks: rewards for extremes wreck a model not far above this many units.
 _CAUTIOUS_UNITS = 0.25
@@ -244,8 +244,8 @@ def _with_checked_target(
             f"finite numbers, and NaN only where unknown; it has shape {target.shape}."
         )
     known = ~np.isnan(target)
-    if space.nonnegative:
-        totals = np.nansum(target, axis=1, keepdims=True)
+    if isinstance(space, Simplex):
+        totals = space.totals(np.nan_to_num(target))
         if (target < 0).any() or (known & (totals == 0)).any():
             raise ValueError(f"Each row of the target of {name} must be a distribution.")
         target = target / np.where(totals > 0, totals, 1)

@@ -21,11 +21,9 @@ _LATER_STEPS = 8
 _SETTLED = 0.01
 # Tuned on pendigits and mnist5k: the rounds after which the best start is known.
 _TRIAL_ROUNDS = 8
-# Fixed, as documented: refinement has converged when two rounds in a row each change the score by
-# less than this many nats an observation. "auto" gives up after this many rounds.
-_TOLERANCE = 2e-4
+# Fixed, as documented: "auto" gives up after this many rounds.
 MAX_ROUNDS = 500
-# Tuned on the benchmark corpora: it has also converged when a round moves the components by a
+# Tuned on the benchmark corpora: an ascent has converged when a round moves the components by a
 # sixth of their sampling error. The score goes on rising long after, but not on other rows. Below
 # this many observations, that error is large and a round is cheap, so the move must be smaller.
 _SMALL_MOVE = 0.03
@@ -75,7 +73,9 @@ class Ascent:
         gains = np.diff(self._scores[-3:])
         # A penalty may rightly lower the score. A target whose mass is learned may not.
         changes = np.abs(gains) if self._pull.learned is None else gains
-        return self.n_rounds > 2 and bool(changes.max() < _TOLERANCE or self._has_settled)
+        return self.n_rounds > 2 and bool(
+            changes.max() < self._solver.model.tolerance or self._has_settled
+        )
 
     @property
     def _size(self) -> float:

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import autograd.numpy as anp
 import numpy as np
 
 from .arrays import Array, normalize, ratio, row_dots, row_sums
 from .descent import PseudoCounts
 from .parameters import Parameters
-from .tilting import tilt
+from .tilting import tilt, tilt_rows
 from .traced import Linearized
 
 # Derived: at this many tokens, a pseudo-document's moments are those of its distribution.
@@ -39,6 +40,8 @@ class Space(ABC):
     kind: ClassVar[str]
     # Whether rows and components are never negative. Such rows are held as CSR.
     nonnegative: ClassVar[bool]
+    # Whether each component is a single distribution over all the columns.
+    of_words: ClassVar[bool] = False
 
     @abstractmethod
     def row_sizes(self, X: Array) -> Array:
@@ -47,6 +50,10 @@ class Space(ABC):
     @abstractmethod
     def feature_scales(self, mean: Array) -> Array:
         """What to multiply the columns by, so that their noise is about equal."""
+
+    def precision(self, scale: Scale) -> Array:
+        """(D,) what to multiply a component's squared errors by, so that they are about equal."""
+        return self.feature_scales(scale.mean) ** 2
 
     @abstractmethod
     def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
@@ -91,9 +98,19 @@ class Simplex(Space):
 
     kind = "topics"
     nonnegative = True
+    of_words: ClassVar[bool] = True
 
     def row_sizes(self, X: Array) -> Array:
         return row_sums(X)
+
+    def totals(self, components: Array) -> Array:
+        """For each entry, the sum of the distribution that it belongs to. Differentiable."""
+        return anp.sum(components, axis=-1, keepdims=True)
+
+    def tilted_rows(self, components: Array, offsets: Array, scale: Scale) -> tuple[Array, Array]:
+        """Pseudo-rows for the moments, and the cost of each. Differentiable in ``offsets``."""
+        rows, divergences = tilt_rows(components, offsets)
+        return PSEUDO_LENGTH * rows, scale.row_size * divergences
 
     def feature_scales(self, mean: Array) -> Array:
         # One over a count's standard deviation, with a ridge against the rarest columns.
@@ -126,8 +143,8 @@ class Simplex(Space):
     def complete(self, target: Array, components: Array) -> Array:
         # A target knows nothing of other columns, not even how much of a component they make up.
         unknown, known = np.isnan(target), np.nan_to_num(target)
-        factors = ratio(np.sum(components, axis=1, where=~unknown), known.sum(axis=1))
-        return np.where(unknown, components, known * factors[:, None])
+        factors = ratio(self.totals(components * ~unknown), self.totals(known))
+        return np.where(unknown, components, known * factors)
 
     def noise(self, components: Array, scale: Scale) -> Array:
         return components

@@ -8,7 +8,7 @@ from .arrays import Array, row_dots
 from .traced import Linearized, fused
 
 # Derived: exp of this, squared, is still finite.
-_MAX_TILT = 300.0
+MAX_TILT = 300.0
 # Fixed: the least share of an entry that a first guess keeps.
 _LEAST_KEPT = 1e-3
 
@@ -19,8 +19,8 @@ def tilt(reference: Array, offsets: Array) -> Linearized:
     The reference is taken as fixed. The gradient by it is ``(g - rows * weights) / reference``,
     where ``g`` is that by the offsets and ``weights`` is that by the divergences.
     """
-    if max(offsets.max(), -offsets.min()) > _MAX_TILT:
-        offsets = np.clip(offsets, -_MAX_TILT, _MAX_TILT)
+    if max(offsets.max(), -offsets.min()) > MAX_TILT:
+        offsets = np.clip(offsets, -MAX_TILT, MAX_TILT)
     rows = np.exp(offsets)
     rows *= reference
     total = rows @ np.ones((rows.shape[1], 1))

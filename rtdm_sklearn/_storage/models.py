@@ -103,7 +103,9 @@ def _restore_fit(estimator: Any, fit: dict[str, Any]) -> None:
     estimator._component_names = fit["component_names"]
     estimator._stream = restore_stream(fit["stream"])
     parameters = estimator._parameters()
-    parameters.check_shapes(estimator.n_features_in_)  # compiled kernels trust them
+    encodes = type(estimator).encode is not MomentEstimator.encode
+    width = len(fit["feature_names"]) if encodes else estimator.n_features_in_
+    parameters.check_shapes(width)  # compiled kernels trust them
     if not all(np.isfinite(values).all() for values in parameters.values()):
         raise ValueError("the fitted arrays are not finite")
 

@@ -69,7 +69,11 @@ def _labels_of(estimator: Any, X: Any) -> Array | None:
     )
     order, wanted = np.argsort(prints), fingerprints(labelled.X)
     room = 1e-11 * np.abs(prints).max()
-    rows = order[np.minimum(np.searchsorted(prints[order], wanted - room), len(order) - 1)]
+    # Equal rows, which are common in a table, each take the next of their copies.
+    ranks = np.argsort(wanted, kind="stable")
+    firsts = np.searchsorted(prints[order], wanted[ranks] - room)
+    places = firsts + np.arange(len(ranks)) - np.searchsorted(firsts, firsts)
+    rows = order[np.minimum(places, len(order) - 1)][np.argsort(ranks)]
     if np.abs(prints[rows] - wanted).max() > room:
         raise ValueError("X lacks some of the model's labelled rows. Pass the rows of its fit.")
     y = np.full(len(prints), None)
@@ -92,8 +96,8 @@ class Resamples:
         The same for its weights.
     stability : ndarray of shape (n_components,)
         From 0 to 1: how much of each component the refits find again, on average. For a topic, it
-        is the probability that the two share. For a cluster, it is the share of their rows that
-        they have in common. Below about 0.7, treat a component as an accident of the sample.
+        is the probability that the two share. For a cluster or a class, it is the share of their
+        rows that they have in common. Below about 0.7, treat it as an accident of the sample.
     """
 
     def __init__(
@@ -121,7 +125,8 @@ class Resamples:
 
         centres, squares, overlaps, kept = scales(own), [0.0] * 3, 0.0, []
         keep = len(seeds) * sum(array.size for array in own.values()) <= _KEPT_NUMBERS
-        shares = None if simplex else np.asarray(estimator._transform(X))
+        of_words = estimator.make_model().space.of_words
+        shares = None if of_words else np.asarray(estimator._transform(X))
         for found in self._refits(estimator, X):
             squares = [
                 s + (a - b) ** 2 for s, a, b in zip(squares, scales(found), centres, strict=True)

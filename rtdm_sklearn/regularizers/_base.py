@@ -69,9 +69,9 @@ def column_totals(X: Array, weights: Array) -> Array:
 
 
 def require_simplex(regularizer: Any, space: Space) -> None:
-    if not isinstance(space, Simplex):
+    if not space.of_words:
         raise ValueError(
             f"{type(regularizer).__name__} applies to word distributions, so it needs "
-            "RegularizedTensorLDA or another model of counts. For a mixture, use GaussianPrior, "
-            "Transfer or AntiCorrelation."
+            "RegularizedTensorLDA or another model of counts. Otherwise, use Transfer, "
+            "AntiCorrelation or, for a mixture, GaussianPrior."
         )

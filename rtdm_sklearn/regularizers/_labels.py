@@ -11,6 +11,7 @@ from .._core.arrays import Array
 from .._core.labelled import class_name
 from .._core.penalty import Context, Penalty
 from .._core.traced import section
+from ._label_answers import spread_over_answers
 from ._label_graph import spread_over_points
 from ._label_texts import spread_over_texts
 
@@ -20,8 +21,8 @@ class Labels(BaseEstimator):
 
     Pass ``fit(X, y)``, with -1, None or NaN for the rows whose class is unknown. Classes may be
     strings or numbers. The labels are first spread over the other rows: through their nearest
-    neighbours for a mixture, and through shared words for topics. Each class's component is then
-    held to its rows.
+    neighbours for a mixture, and through shared words or answers for topics and latent classes.
+    Each class's component is then held to its rows.
 
     The estimator gains ``classes_``, its first components are named by class, and ``predict``
     returns classes. Spare components stay free. The model keeps its labelled rows for
@@ -54,7 +55,8 @@ class Labels(BaseEstimator):
                 "Labels found no y. A regularizer that holds it needs requires_y=True."
             )
         topics = context.space.nonnegative
-        target, weight, members = (spread_over_texts if topics else spread_over_points)(context)
+        spread = spread_over_answers if topics else spread_over_points
+        target, weight, members = (spread_over_texts if context.space.of_words else spread)(context)
         corner = 1e-18 * np.var(np.r_[target, context.components], axis=0).sum() + 1e-300
 
         def value(A: Array) -> Array:

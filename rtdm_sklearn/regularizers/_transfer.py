@@ -9,8 +9,9 @@ import autograd.numpy as anp
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._core.arrays import Array
+from .._core.arrays import Array, normalize
 from .._core.penalty import Context, Penalty
+from .._core.simplices import Simplices
 from .._core.spaces import Simplex, Space
 from .._core.traced import section
 from .._estimator import MomentEstimator
@@ -53,6 +54,14 @@ def _aligned(
         )
     totals = np.nansum(rows, axis=1, keepdims=True)
     return prior._replace(components=rows / np.where(totals > 0, totals, 1), others=None), columns
+
+
+def _by_block(rows: Array, columns: Array, space: Simplices) -> Array:
+    """``rows`` on all the columns, as a distribution for each block that they know."""
+    whole = np.full((len(rows), sum(space.sizes)), np.nan)
+    whole[:, columns] = rows
+    totals = space.totals(np.nan_to_num(whole))
+    return whole / np.where(totals > 0, totals, np.nan)
 
 
 class Transfer(SimpleRegularizer):
@@ -143,7 +152,7 @@ class Transfer(SimpleRegularizer):
         n_features, cover = context.components.shape[1], len(columns) / n_own
         overlap = f"{len(columns)} of its {n_own} columns with the {n_features} of X"
         if isinstance(context.space, Simplex):
-            tokens = (context.weights @ context.components)[columns].sum()
+            tokens = normalize(context.weights @ context.components)[columns].sum()
             overlap += f", and those hold {tokens:.0%} of the tokens"
             cover = min(tokens, _LEAST_OVERLAP * len(columns) / (_LEAST_WORDS * n_features))
         if cover < _LEAST_OVERLAP:
@@ -159,6 +168,9 @@ class Transfer(SimpleRegularizer):
         if prior.feature_names is not None and inputs.feature_names is None:
             inputs.warn(unnamed_data_message(OWNER))
         targets, names = prior.components, prior.component_names
+        space = inputs.space
+        if isinstance(space, Simplices):
+            targets, columns = _by_block(targets, columns, space), np.arange(n_features)
         entropy = isinstance(inputs.space, Simplex) and self.loss != "euclidean"
         aligned = np.array_equal(columns, np.arange(n_features))
 
@@ -199,8 +211,8 @@ class Transfer(SimpleRegularizer):
             matched = shared(section(A, np.s_[: len(targets), :]))
             if not known.all():
                 matched = matched * known
-                if on_simplex:
-                    matched = matched / (anp.sum(matched, axis=1, keepdims=True) + 1e-100)
+                if isinstance(space, Simplex):
+                    matched = matched / (space.totals(matched) + 1e-100)
             if entropy:
                 return -anp.sum(filled * anp.log(matched + 1e-100))
             return anp.sqrt(anp.sum((matched - filled) ** 2) + (corner + 1e-300))

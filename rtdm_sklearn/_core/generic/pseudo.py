@@ -20,8 +20,8 @@ from ..model import MomentModel
 from ..parameters import Parameters
 from ..pseudo_data import follow
 from ..rows import Block, JoinedRows, Rows, add
-from ..spaces import PSEUDO_LENGTH, Scale
-from ..tilting import offsets_for, tilt_rows
+from ..spaces import Scale, Simplex
+from ..tilting import offsets_for
 from ..traced import Linearized
 from .sums import BlockSums, Sketch, sketch
 
@@ -40,11 +40,8 @@ class Moves(NamedTuple):
     following: Callable[[Array], Array]
 
 
-def tilted_components(plain: Parameters, scale: Scale) -> Moves:
-    def apply(variables: Array) -> tuple[Array, Array]:
-        rows, divergences = tilt_rows(plain.components, variables)
-        return PSEUDO_LENGTH * rows, scale.row_size * divergences
-
+def tilted_components(space: Simplex, plain: Parameters, scale: Scale) -> Moves:
+    apply = partial(space.tilted_rows, plain.components, scale=scale)
     return Moves(
         plain.components.shape, plain.weights, apply, partial(offsets_for, plain.components)
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,15 +13,16 @@ from scipy.special import softmax
 
 from ..arrays import Array, ratio
 from ..evidence import Pull, shrink
-from ..model import MomentModel
 from ..parameters import NotIdentified, Parameters
 from ..pseudo_data import follow
-from ..rows import Block, JoinedRows, LocalRows, Rows
+from ..result import Result
+from ..rows import Block, JoinedRows, LocalRows, Rows, add
 from ..solver import Data, MomentFit, Round, Solver
-from ..spaces import Scale
+from ..spaces import Scale, Simplex
 from ..stream import Folded, Stream, Summary, Update, summary_rank
+from .expectation import Statistics, expect, log_likelihood, routed, statistics_under, to_carried
 from .pseudo import N_DRAWN, GenericPseudoRows, recover, shifted_sample, tilted_components
-from .sums import BlockSums, Sketch, Totals, sketch, sum_pieces
+from .sums import BlockSums, Sketch, Totals, sketch
 
 # Fixed: a budget for EM from a random start.
 _LIKELIHOOD_ROUNDS = 100
@@ -37,17 +37,9 @@ class GenericData(Data):
     totals: Totals
     sketch: Sketch | None = None
     plain: Parameters | None = None
-
-
-def _log_likelihood(model: MomentModel, parameters: Parameters, block: Block) -> float:
-    return sum_pieces(model, lambda X, w: w @ model.log_likelihood(parameters, X), block)
-
-
-def _statistics(model: MomentModel, posterior: Any, block: Block) -> dict[str, Array]:
-    def of_piece(X: Array, weights: Array) -> dict[str, Array]:
-        return dict(model.sufficient_statistics(X, weights[:, None] * posterior(X)))
-
-    return sum_pieces(model, of_piece, block)
+    # What EM reads of a stream, if it can account for every row; otherwise it reads ``rows``.
+    at_hand: Rows | None = None
+    carried: Summary | None = None
 
 
 def _random_posterior(directions: Array, offsets: Array, X: Array) -> Array:
@@ -88,31 +80,54 @@ class GenericSolver(Solver[GenericData]):
         plain = self._checked(data, parameters).sorted()
         return MomentFit(replace(data, plain=plain), plain)
 
-    def _maximize(self, data: GenericData, posterior: Any) -> Parameters:
+    def _check_em(self) -> None:
         if not self.model._supplies("maximize"):
             raise ValueError(
                 f"{type(self.model).__name__} has no EM step, so it cannot be fitted by "
                 "likelihood. Set refine_iter=0, or give it sufficient_statistics and maximize."
             )
-        statistics = data.rows.sum(partial(_statistics, self.model, posterior))
+
+    def _maximize(self, data: GenericData, statistics: Statistics) -> Parameters:
         arrays = self.model.maximize(statistics)
         return self._checked(data, Parameters(arrays, self.model.component_axes))
 
+    def _expect(self, data: GenericData, parameters: Parameters) -> tuple[float, Statistics]:
+        self._check_em()
+        score, statistics = (data.at_hand or data.rows).sum(partial(expect, self.model, parameters))
+        if data.carried is not None:  # the rows at hand need not be typical of all
+            score = self.log_likelihood(data, parameters)
+        return score, add(statistics, routed(data.carried, parameters.components))
+
     def fit_likelihood(self, data: GenericData) -> Parameters:
+        self._check_em()
         _, size, weight, first = data.totals
         directions = np.random.RandomState(0).standard_normal((len(first), self.model.n_components))
-        offsets = size / data.n_samples * first / weight @ directions
-        parameters = self._maximize(data, partial(_random_posterior, directions, offsets))
+        guess = partial(
+            _random_posterior, directions, size / data.n_samples * first / weight @ directions
+        )
+        parameters = self._maximize(
+            data, data.rows.sum(partial(statistics_under, self.model, guess))
+        )
+        sample = replace(data, at_hand=None, carried=None)
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
-            parameters = self._maximize(data, partial(self.model.posterior, parameters))
+            parameters = self._maximize(data, self._expect(sample, parameters)[1])
         return parameters.sorted()
 
+    def second_start(self, data: GenericData) -> Parameters | None:
+        if self.model.guess(np.zeros((0, len(data.totals.first)))) is None:
+            return None
+        return self._maximize(
+            data, data.rows.sum(partial(statistics_under, self.model, self.model.guess))
+        )
+
     def em_step(self, data: GenericData, last: Round, pull: Pull) -> Round:
-        score, size = self.log_likelihood(data, last.parameters), data.totals.size
+        size = data.totals.size
         if pull.learned is None or self.model._supplies("maximize"):
-            found = self._maximize(data, partial(self.model.posterior, last.parameters))
+            score, statistics = self._expect(data, last.parameters)
+            found = self._maximize(data, statistics)
         else:  # without an EM step, only the moments' answer can speak for the data
             assert data.plain is not None
+            score = self.log_likelihood(data, last.parameters)
             found = data.plain.take(follow(last.parameters.components, data.plain.components))
         if pull.is_empty:
             return Round(found, score / size)
@@ -126,8 +141,8 @@ class GenericSolver(Solver[GenericData]):
     ) -> GenericPseudoRows:
         assert data.sketch is not None
         scale = self.scale(data, plain)
-        if self.model.space.nonnegative:
-            moves = tilted_components(plain, scale)
+        if isinstance(self.model.space, Simplex):
+            moves = tilted_components(self.model.space, plain, scale)
         else:
             moves = shifted_sample(self.model, plain, scale, random)
         return GenericPseudoRows(self.model, data.sources, data.sketch, plain, moves, n_pseudo)
@@ -144,7 +159,7 @@ class GenericSolver(Solver[GenericData]):
         return scale._replace(variances=np.full(len(parameters.weights), variance))
 
     def log_likelihood(self, data: GenericData, parameters: Parameters) -> float:
-        return float(data.rows.sum(partial(_log_likelihood, self.model, parameters)))
+        return float(data.rows.sum(partial(log_likelihood, self.model, parameters)))
 
     def likelihood_loss(
         self, data: GenericData, plain: Parameters, parameters: Parameters
@@ -173,4 +188,19 @@ class GenericSolver(Solver[GenericData]):
 
     def prepare_stream(self, update: Update, after: Stream) -> GenericData:
         waiting = LocalRows([] if after.buffer is None else [after.buffer])
-        return self._data(LocalRows([after.sample()]), self._with_summary(after, waiting))
+        data = self._data(LocalRows([after.sample()]), self._with_summary(after, waiting))
+        before = update.before
+        has_all = before.carried is not None or (before.stand_in is None and before.summary is None)
+        if not (self.model.statistics_by_component and has_all):
+            return data
+        return replace(data, at_hand=update.at_hand(), carried=before.carried)
+
+    def carry(self, result: Result, held: Block | None) -> Summary | None:
+        if not (self.model.statistics_by_component and result.n_rounds):
+            return None
+        parameters = result.parameters
+        statistics = self._expect(result.data, parameters)[1]
+        if held is not None:
+            staying = expect(self.model, parameters, held)[1]
+            statistics = {name: total - staying[name] for name, total in statistics.items()}
+        return to_carried(parameters.components, statistics)

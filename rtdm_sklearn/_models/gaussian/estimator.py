@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -222,15 +221,7 @@ class RegularizedTensorGMM(MomentEstimator):
 
         With ``classes_``, there is one column for each of them, and none for spare components.
         """
-        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
-        if sp.issparse(X):
-            raise TypeError(
-                "predict_proba does not take a sparse matrix. Call transform, which does, and "
-                "gives the same numbers."
-            )
-        if hasattr(self, "classes_"):
-            return self._read(X).apply(self._class_shares(), self.classes_.shape, float)
-        return self._transform(X)
+        return self._predict_proba(X)
 
     def predict(self, X: Any) -> Any:
         """The most probable cluster of each row.
