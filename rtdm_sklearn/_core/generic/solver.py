@@ -29,6 +29,8 @@ _LIKELIHOOD_ROUNDS = 100
 # Fixed, as for the built-in mixture: a penalty may spend this share of the plain fit's lead over
 # one component, or this many nats an observation.
 _BUDGET = 0.25
+# Fixed: a stream keeps the whole moments of this many columns, in 2 MB.
+_WHOLE_WIDTH = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +185,8 @@ class GenericSolver(Solver[GenericData]):
 
     def fold(self, update: Update, rows: Rows) -> Folded:
         sources = self._with_summary(update.before, rows)
-        rank = summary_rank(self.model.n_components, len(sources.sum(methodcaller("totals")).first))
+        width = len(sources.sum(methodcaller("totals")).first)
+        rank = width if width <= _WHOLE_WIDTH else summary_rank(self.model.n_components, width)
         return Folded(sketch(self.model, sources, rank).to_summary())
 
     def prepare_stream(self, update: Update, after: Stream) -> GenericData:
