@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -40,6 +40,13 @@ def load_texts(data: Path, name: str) -> list[str]:
 def load_points(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     with np.load(data / name / "features.npz") as file:
         return file["X"].astype(np.float64), file["y"]
+
+
+def load_answers(data: Path, name: str) -> tuple[Any, np.ndarray]:
+    """A pandas frame of categories with gaps, and the rows' labels."""
+    import pandas as pd
+
+    return pd.read_csv(data / name / "table.csv.gz"), np.array(_lines(data / name / "labels.txt"))
 
 
 def load_mesh_paths(data: Path) -> dict[str, list[str]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
@@ -77,3 +79,24 @@ def l1_error(truth: np.ndarray, estimate: np.ndarray) -> float:
 def l2_error(truth: np.ndarray, estimate: np.ndarray) -> float:
     """The Frobenius distance between matched rows."""
     return float(np.linalg.norm(truth - estimate[matching(truth, estimate)]))
+
+
+def draw_profiles(seed: int, n_classes: int, sizes: Sequence[int]) -> np.ndarray:
+    """For each class, one distribution for each column, side by side."""
+    random = np.random.default_rng([seed, 7])
+    return np.hstack([random.dirichlet(np.ones(size), n_classes) for size in sizes])
+
+
+def draw_answers(
+    seed: int, profiles: np.ndarray, sizes: Sequence[int], n_rows: int, missing: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Codes from 0, with NaN for a share of the cells, and each row's class."""
+    random, weights = np.random.default_rng([seed, 8]), np.linspace(2, 1, len(profiles))
+    classes = random.choice(len(profiles), n_rows, p=weights / weights.sum())
+    blocks = np.split(profiles, np.cumsum(sizes)[:-1], axis=1)
+    codes = [
+        (random.random((n_rows, 1)) > b.cumsum(axis=1)[classes, :-1]).sum(axis=1) for b in blocks
+    ]
+    return np.where(
+        random.random((n_rows, len(sizes))) < missing, np.nan, np.array(codes).T
+    ), classes

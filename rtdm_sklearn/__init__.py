@@ -1,8 +1,9 @@
-"""Topic models and Gaussian mixtures by tensor decomposition, with any differentiable penalty."""
+"""Topics, Gaussian mixtures and latent classes from moments, with any differentiable penalty."""
 
 from . import base, exceptions, inspection, plot, regularizers, testing
 from ._edit import edit
 from ._models.gaussian.estimator import RegularizedTensorGMM
+from ._models.latent_class.estimator import RegularizedTensorLatentClass
 from ._models.lda.estimator import RegularizedTensorLDA
 from ._models.lda.text import TextTopicModel
 from ._report import write_report
@@ -12,6 +13,7 @@ from ._version import __version__
 __all__ = [
     "RegularizedTensorGMM",
     "RegularizedTensorLDA",
+    "RegularizedTensorLatentClass",
     "TextTopicModel",
     "__version__",
     "base",

@@ -6,6 +6,7 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 ``X`` as that object takes it.
 """
 
+from .._models.latent_class.profiles import class_profiles
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
 from ._clusters import cluster_summary
@@ -25,6 +26,7 @@ from ._tables import (
 __all__ = [
     "Resamples",
     "bootstrap",
+    "class_profiles",
     "cluster_summary",
     "coherence_scorer",
     "compare_n_components",

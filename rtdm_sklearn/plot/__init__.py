@@ -5,6 +5,7 @@ search. Words are drawn as they are, never as markup. For scripts that matplotli
 add a font to ``matplotlib.rcParams["font.family"]``.
 """
 
+from .._models.latent_class.display import ProfilesDisplay
 from ._choosing import NComponentsDisplay
 from ._intervals import EffectsDisplay, GroupSharesDisplay
 from ._mixture import MixtureDisplay
@@ -18,6 +19,7 @@ __all__ = [
     "GroupSharesDisplay",
     "MixtureDisplay",
     "NComponentsDisplay",
+    "ProfilesDisplay",
     "SearchDisplay",
     "SpectrumDisplay",
     "TopicsDisplay",

@@ -1,0 +1,53 @@
+"""
+Raters who are mostly right
+===========================
+
+Twenty raters sort 60 specimens into three kinds, and each sees about a fifth of them. Latent
+classes weigh every rater by how reliable they prove to be. With so few answers, it helps to say
+what we know: raters are mostly right.
+"""
+
+import autograd.numpy as anp
+import numpy as np
+import pandas as pd
+
+from rtdm_sklearn import RegularizedTensorLatentClass
+from rtdm_sklearn.plot import ProfilesDisplay
+
+random = np.random.default_rng(0)
+kinds = np.array(["fern", "lichen", "moss"])
+truth = random.choice(kinds, 60)
+knows = random.random((60, 20)) < np.linspace(0.9, 0.3, 20)  # otherwise a rater guesses
+answers = np.where(knows, truth[:, None], random.choice(kinds, (60, 20)))
+table = pd.DataFrame(answers).add_prefix("rater ").mask(random.random((60, 20)) > 0.2)
+
+# %%
+# ``components_`` has a row for each class, and a column for each rater and kind. The penalty is
+# small if every rater gives each class its right name about 70% of the time.
+
+expected = np.where(np.tile(kinds, 20) == kinds[:, None], 0.7, 0.15)
+
+
+def mostly_right(components: np.ndarray) -> float:
+    fits = anp.dot(anp.log(components), expected.T)
+    return -anp.sum(anp.max(fits, axis=1))  # each class is taken for the kind that suits it best
+
+
+# %%
+# The first model is the textbook one, with next to no prior. The second adds the penalty. The last
+# has the default prior, which learns from the table how much the raters have in common.
+
+settings = {"categories": 20 * [kinds], "refine_iter": "auto"}
+models = {
+    "no prior": RegularizedTensorLatentClass(3, category_prior=0.1, **settings),
+    "mostly right": RegularizedTensorLatentClass(
+        3, category_prior=0.1, regularizer=mostly_right, **settings
+    ),
+    "learned prior": RegularizedTensorLatentClass(3, **settings),
+}
+for name, model in models.items():
+    called = kinds[(model.fit(table).components_ @ expected.T).argmax(axis=1)]
+    print(f"{name}: {np.mean(called[model.predict(table)] != truth):.0%} wrong")
+print(f"majority vote: {np.mean(table.mode(axis=1)[0] != truth):.0%} wrong")
+
+ProfilesDisplay.from_estimator(models["mostly right"], n_columns=5)

@@ -1,0 +1,1 @@
+"""Latent classes for tables of categories."""

@@ -1,0 +1,287 @@
+"""The latent class model's estimator."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._core.arrays import Array
+from ..._input.arguments import check_flag
+from ..._input.blocks import check_weights
+from ..._input.reading import is_dask
+from ...base import Encoded, MomentEstimator
+from . import categories as encoding
+from .columns import as_table, read_columns
+from .model import LatentClasses
+
+
+class RegularizedTensorLatentClass(MomentEstimator):
+    """Latent classes for a table of categories with gaps, regularized through pseudo-data.
+
+    Each row belongs to one class, and given that, its columns are independent. ``X`` is a pandas,
+    polars or dask frame, or an array, of strings, categoricals, booleans or integer codes. None,
+    NaN, ``pd.NA`` and blank strings are missing, and so are the cells that a sparse matrix does not
+    store. Missing cells are left out of the likelihood.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of classes.
+    category_prior : float or "auto", default="auto"
+        The counts added to each category of each class; 0 gives maximum likelihood. "auto" is 0.5
+        for the decomposition. Refinement learns it from the rows. It then favours frequent
+        categories, and for raters, what the other raters call that class.
+    categories : "auto", list of lists or mapping, default="auto"
+        Each column's categories, or those of some columns by name. "auto" takes those that the
+        training rows use, sorted. It refuses a column of more than 20 values if some are
+        fractional or most are unique, and any of more than 1000.
+    one_hot : bool, default=False
+        Whether ``X`` already has a column for each of ``categories``. Its entries may then be
+        probabilities, for answers that are uncertain.
+    regularizer : callable, optional
+        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
+        ``components_``; or ``Transfer``, ``AntiCorrelation``, ``Labels`` or ``Sum``.
+    n_pseudo, lam, strength, max_iter, tol, random_state, verbose
+        As in `RegularizedTensorLDA`.
+    feature_names : array-like of str, optional
+        Names of the table's columns. A data frame brings its own.
+    refine_iter : int or "auto", default=0
+        Rounds of EM after the decomposition, with the penalty kept. Use "auto", which runs to
+        convergence, on any real table. If all columns draw on ``n_components`` categories, as
+        raters do, it also tries a start from their vote.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_categories)
+        Each class's probabilities, column by column. Those of one column add up to 1.
+    category_names_ : ndarray of str of shape (n_categories,)
+        What each of those stands for, as "column=category". Regularizers use these names.
+    columns_ : ndarray of str of shape (n_features_in_,)
+        The columns' names, or "x0", "x1" and so on.
+    categories_ : list of ndarray
+        Each column's categories. ``partial_fit`` adds those that it meets.
+    weights_ : ndarray of shape (n_components,)
+        Each class's share of the rows.
+    category_prior_ : float
+        The counts that were added to each category.
+    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_categories)
+        One distribution for each column, times the share of the rows that answer it.
+    pseudo_weights_, unregularized_components_, spectrum_, fit_method_, lam_, n_pseudo_, history_
+        As in `RegularizedTensorLDA`.
+    n_iter_, n_refine_iter_, converged_, classes_, n_features_in_, feature_names_in_
+        Likewise.
+
+    Examples
+    --------
+    >>> from rtdm_sklearn import RegularizedTensorLatentClass
+    >>> votes = 6 * [["yes", "yes", "no"]] + 4 * [["no", "no", "yes"]] + [["no", None, "yes"]]
+    >>> model = RegularizedTensorLatentClass(refine_iter="auto").fit(votes)
+    >>> model.category_names_.tolist()
+    ['x0=no', 'x0=yes', 'x1=no', 'x1=yes', 'x2=no', 'x2=yes']
+    >>> model.predict([["yes", None, None], [None, "no", "yes"]]).tolist()
+    [0, 1]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        category_prior: float | str = "auto",
+        categories: Any = "auto",
+        one_hot: bool = False,
+        regularizer: Any = None,
+        n_pseudo: int | float | str = "auto",
+        lam: float | str = "auto",
+        strength: float = 1.0,
+        feature_names: Any = None,
+        max_iter: int = 300,
+        tol: float = 1e-2,
+        refine_iter: int | str = 0,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_components,
+            regularizer=regularizer,
+            n_pseudo=n_pseudo,
+            lam=lam,
+            strength=strength,
+            feature_names=feature_names,
+            max_iter=max_iter,
+            tol=tol,
+            refine_iter=refine_iter,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.category_prior = category_prior
+        self.categories = categories
+        self.one_hot = one_hot
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, inputs = "density_estimator", tags.input_tags
+        inputs.categorical = inputs.string = inputs.allow_nan = True
+        inputs.positive_only = False
+        return tags
+
+    def make_model(self) -> LatentClasses:
+        categories = getattr(self, "categories_", None)
+        if categories is None:
+            categories = (
+                self.categories if self.one_hot and isinstance(self.categories, list) else ()
+            )
+        sizes = tuple(len(values) for values in categories if len(values))
+        names = [str(value) for values in categories for value in values]
+        distinct, votes = np.unique(names, return_inverse=True)
+        are_votes = len(distinct) == self.n_components
+        return LatentClasses(
+            self.n_components, sizes, self.category_prior, tuple(votes) if are_votes else ()
+        )
+
+    @property
+    def category_names_(self) -> Array:
+        check_is_fitted(self)
+        return self._feature_names
+
+    def encode(
+        self, X: Any, *, reset: bool = False, learn: bool = False, sample_weight: Any = None
+    ) -> Encoded:
+        """The table as sparse one-hot rows, and the names of their columns.
+
+        Leave the other arguments to the estimator, which sets them while it fits.
+        """
+        if not learn:
+            check_is_fitted(self)
+        check_flag(self.one_hot, "one_hot")
+        if self.one_hot:
+            return self._check_one_hot(X, reset)
+        if is_dask(X):
+            from .partitions import Partitions
+
+            parts = Partitions(X)
+            validate_data(self, parts.header, reset=reset, skip_check_array=True)
+            if learn:
+                self._learn(parts.tally(), reset)
+            rows = parts.one_hot(self.columns_, self.categories_)
+        else:
+            table = as_table(X)
+            validate_data(self, table, reset=reset, skip_check_array=True)
+            columns, weights = read_columns(table), check_weights(sample_weight, table.shape[0])
+            if learn:
+                self._learn(encoding.tally(columns, weights), reset)
+            rows = encoding.one_hot(columns, len(weights), self.columns_, self.categories_, weights)
+        if rows.shape[1] == 0:  # no answers yet: fit refuses empty rows, and a stream skips them
+            n_rows = 1 if is_dask(X) else rows.shape[0]
+            return Encoded(sp.csr_array((n_rows, 1)), np.array([""], object))
+        return Encoded(rows, encoding.feature_names(self.columns_, self.categories_))
+
+    def _name_columns(self, names: Any, count: int) -> None:
+        self.columns_ = np.array(
+            [f"x{j}" for j in range(count)] if names is None else names, object
+        )
+
+    def _learn(self, tallies: Any, reset: bool) -> None:
+        if reset:
+            self._name_columns(self._resolve_names(), len(tallies))
+        known = [()] * len(tallies) if reset else self.categories_
+        given = encoding.read_given(self.categories, self.columns_)
+        self.categories_: list[Array] = encoding.learned(self.columns_, tallies, known, given)
+
+    def _check_one_hot(self, X: Any, reset: bool) -> Encoded:
+        if reset:
+            if not isinstance(self.categories, list) or any(v is None for v in self.categories):
+                raise ValueError("With one_hot=True, categories must hold a list for each column.")
+            self._name_columns(self.feature_names, len(self.categories))
+            self.categories_ = encoding.read_given(self.categories, self.columns_)
+        names = encoding.feature_names(self.columns_, self.categories_)
+        X = sp.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=float))
+        sizes = self.make_model().sizes
+        members = sp.csr_array(sp.block_diag([np.ones((size, 1)) for size in sizes]))
+        if X.shape[1] != len(names) or (X @ members).max() > 1 + 1e-9:
+            raise ValueError(
+                f"With one_hot=True, X needs a column for each of the {len(names)} categories, and "
+                "a row's entries for one question may add up to at most 1."
+            )
+        return Encoded(X, names)
+
+    def for_encoded(self, components: Array) -> RegularizedTensorLatentClass:
+        """An unfitted copy with ``one_hot=True``, for rows such as `encode` gives.
+
+        Unless the categories are known, a column ends wherever all ``components`` add up to 1.
+        """
+        model = clone(self).set_params(one_hot=True)
+        if hasattr(self, "categories_"):
+            listed = [values.tolist() for values in self.categories_]
+            return model.set_params(categories=listed, feature_names=self.columns_.tolist())
+        if isinstance(self.categories, list):
+            return model
+        totals = np.cumsum(components, axis=1)
+        ends = np.flatnonzero(np.isclose(totals, np.rint(totals), rtol=0).all(axis=0)) + 1
+        return model.set_params(categories=[list(range(n)) for n in np.diff(ends, prepend=0)])
+
+    def predict_proba(self, X: Any) -> Any:
+        """The same as `transform`, but not for a sparse matrix, and unaffected by ``set_output``.
+
+        With ``classes_``, there is one column for each of them, and none for spare components.
+        """
+        return self._predict_proba(X)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class of each row: its number, or with ``classes_``, its label."""
+        return self._predict(X)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
+        """Draw rows from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+
+        Returns
+        -------
+        X : ndarray of object of shape (n_samples, n_features_in_)
+            A category in every cell; with ``one_hot``, the sparse rows instead.
+        classes : ndarray of shape (n_samples,)
+            The number of each row's class.
+        """
+        rows, classes = super().sample(n_samples)
+        if self.one_hot:
+            return rows, classes
+        table = np.full((n_samples, len(self.categories_)), None)
+        answered = [len(values) > 0 for values in self.categories_]
+        table[:, answered] = np.concatenate(self.categories_)[rows.indices].reshape(n_samples, -1)
+        return table, classes
+
+    def _criterion(self, X: Any, price: Callable[[float], float]) -> float:
+        total, n_rows = self._weighted_total(self._read(X))
+        if not self.n_refine_iter_ and self.fit_method_ == "moments":
+            message = (
+                "This fit is not refined, but the criterion assumes a maximum of the likelihood. "
+                'To compare values of n_components, set refine_iter="auto".'
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        n_classes, n_categories = self.components_.shape
+        n_free = n_classes * (n_categories - len(self.make_model().sizes) + 1) - 1
+        return float(n_free * price(n_rows) - 2 * total)
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on ``X``. Lower is better. It warns if unrefined."""
+        return self._criterion(X, np.log)
+
+    def aic(self, X: Any) -> float:
+        """Akaike's information criterion on ``X``. Lower is better. It warns if unrefined."""
+        return self._criterion(X, lambda _: 2.0)

@@ -1,0 +1,130 @@
+"""Latent class analysis in the terms of the public protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import logsumexp, softmax
+
+from ..._core.arrays import Array, normalize
+from ..._input.arguments import check_auto_or_real
+from ...base import Decomposer, MomentModel, Simplices
+from . import moments
+
+# Fixed: the counts that "auto" adds to each category of the moments' answer, as in Jeffreys' prior.
+_MOMENT_COUNT = 0.5
+# Fixed: the counts among which "auto" chooses during refinement.
+_COUNTS = np.geomspace(0.01, 30, 16)
+# Fixed: with no prior, an answer that a class never gave keeps this count, so scores stay finite.
+_LEAST_COUNT = 1e-12
+# Tuned on election: a maximum of the likelihood is wanted to many digits, a prediction is not.
+_TOLERANCES = (1e-8, 5e-5)
+
+
+@dataclass(frozen=True)
+class LatentClasses(MomentModel):
+    """Parameters: "components" (K, D), "weights" (K,) and the number "category_prior".
+
+    ``sizes`` are the questions' numbers of categories. Rows are one-hot within each question.
+    If the questions are raters who name the classes, ``votes`` gives the class that each column
+    names.
+    """
+
+    sizes: tuple[int, ...] = ()
+    category_prior: float | str = "auto"
+    votes: tuple[int, ...] = ()
+
+    accepts_sparse = statistics_by_component = True
+    component_axes = {"category_prior": ()}  # noqa: RUF012
+    basis_axes = {"second": (1,), "third": (0, 1, 2)}  # noqa: RUF012
+    feature_axes = {"first": (0,), "second": (0,), "answers": (1,)}  # noqa: RUF012
+
+    @cached_property
+    def space(self) -> Simplices:  # type: ignore[override]
+        return Simplices(self.sizes)
+
+    @property
+    def tolerance(self) -> float:  # type: ignore[override]
+        return _TOLERANCES[self.category_prior != 0]
+
+    def check_settings(self) -> None:
+        check_auto_or_real(self.category_prior, "category_prior")
+
+    def second_moment(self, X: Array, weights: Array, vectors: Array) -> Array:
+        return moments.second_moment(self.space, X, weights, vectors)
+
+    def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
+        return moments.moments(self.space, X, weights, basis)
+
+    def recover(
+        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer
+    ) -> Mapping[str, Array]:
+        added = _MOMENT_COUNT if self.category_prior == "auto" else float(self.category_prior)
+        found = moments.recover(self.space, sums, basis, decompose, self.n_components, added)
+        return {"components": found[0], "weights": found[1], "category_prior": np.float64(added)}
+
+    def log_joint(self, params: Mapping[str, Array], X: Array) -> Array:
+        return X @ np.log(params["components"].T + 1e-300) + np.log(params["weights"] + 1e-300)
+
+    def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
+        return logsumexp(self.log_joint(params, X), axis=1)
+
+    def sample(
+        self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState
+    ) -> tuple[Array, Array]:
+        classes = random.choice(len(params["weights"]), n_samples, p=params["weights"])
+        ends, n_questions = np.cumsum(self.sizes), len(self.sizes)
+        # Each question's probabilities add up to 1, so the j-th takes the span from j to j + 1.
+        draws = random.random_sample((n_samples, n_questions)) + np.arange(n_questions)
+        columns = np.empty(draws.shape, np.intp)
+        for k, cumulative in enumerate(np.cumsum(params["components"], axis=1)):
+            columns[classes == k] = np.searchsorted(cumulative, draws[classes == k])
+        columns = np.clip(columns, ends - self.sizes, ends - 1).ravel()
+        starts = n_questions * np.arange(n_samples + 1)
+        return sp.csr_array(
+            (np.ones(len(columns)), columns, starts), (n_samples, ends[-1])
+        ), classes
+
+    def guess(self, X: Array) -> Array | None:
+        """The vote. Where raters work in batches, the moments cannot tie their classes together."""
+        if not self.votes:
+            return None
+        return normalize(X @ np.eye(self.n_components)[list(self.votes)] + _LEAST_COUNT)
+
+    def sufficient_statistics(self, X: Array, responsibilities: Array) -> Mapping[str, Array]:
+        return {"answers": (X.T @ responsibilities).T, "rows": responsibilities.sum(axis=0)}
+
+    def _prior_shape(self, answers: Array) -> Array:
+        """(K, D) how a learned prior spreads its counts. They average 1 within each question."""
+        seen, sizes = answers.sum(axis=0) + 1, self.space.repeated(np.array(self.sizes))
+        shape = (1 + sizes * seen / self.space.totals(seen))[None] / 2
+        if self.votes:  # a rater who is seldom seen is taken to be like the others
+            pooled = normalize(answers @ np.eye(self.n_components)[list(self.votes)] + 1)
+            shape = shape * (pooled / pooled.mean(axis=0))[:, list(self.votes)]
+        return sizes * shape / self.space.totals(shape)
+
+    def _learned_count(self, answers: Array, shape: Array) -> float:
+        """The count under which each answer is best predicted from its class's other answers."""
+        left = np.minimum(answers, 1)
+        others, totals = answers - left, self.space.totals(answers) - left
+        chances = others + np.multiply.outer(_COUNTS, shape)
+        chances /= totals + np.multiply.outer(_COUNTS, self.space.totals(shape))
+        scores = np.log(chances, out=chances).reshape(len(_COUNTS), -1) @ answers.ravel()
+        return float(np.exp(softmax(scores) @ np.log(_COUNTS)))
+
+    def maximize(self, statistics: Mapping[str, Array]) -> Mapping[str, Array]:
+        answers, rows = (np.maximum(statistics[name], _LEAST_COUNT) for name in ("answers", "rows"))
+        count, shape = self.category_prior, np.ones(answers.shape[1])
+        if count == "auto":
+            shape = self._prior_shape(answers)
+            count = self._learned_count(answers, shape)
+        answers = answers + count * shape
+        return {
+            "components": answers / self.space.totals(answers),
+            "weights": normalize(rows + count),
+            "category_prior": np.float64(count),
+        }

@@ -1,0 +1,157 @@
+"""The moments of pairs and triples of different questions, and the classes behind them.
+
+Given its class, a row answers its questions independently. Products of answers to different
+questions therefore have the means ``sum_k w_k a_k (x) a_k`` and ``sum_k w_k a_k (x) a_k (x) a_k``.
+Gaps only scale each question's part of ``a_k`` by its share of answers. No row answers a question
+twice, so the blocks on the diagonal are missing, and are filled in from the low rank of the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+import scipy.sparse as sp
+from autograd.tracer import getval
+
+from ..._core.arrays import Array, chunks
+from ...base import Decomposer, NotIdentified, Simplices, outer_sum
+
+# Derived: a round of filling leaves about 3 / J of the error for J questions, and more if a few
+# questions dominate. There are this many rounds, and the second number over J more.
+_ROUNDS = (5, 100)
+# Derived from double precision: the least eigenvalue that counts, relative to the largest.
+_LEAST_EIGENVALUE = 1e-9
+# Tuned on planted tables: the width of the smooth positive part, in standard errors.
+_SOFTNESS = 0.25
+# Fixed, to bound memory: the numbers in one temporary array.
+_ELEMENTS = 1 << 22
+
+
+def _parts(X: Array, weights: Array, rank: int) -> Iterator[tuple[Array, Array]]:
+    """The rows whose answers are all certain, as they are; then any others, dense."""
+    if not sp.issparse(X) or (X.data == 1).all():
+        yield X, weights
+        return
+    unsure = np.unique(np.searchsorted(X.indptr, np.flatnonzero(X.data != 1), "right") - 1)
+    certain = np.setdiff1d(np.arange(len(weights)), unsure)
+    yield X[certain], weights[certain]
+    for part in chunks(len(unsure), X.shape[1] * rank, _ELEMENTS):
+        yield X[unsure[part]].toarray(), weights[unsure[part]]
+
+
+def _answers(space: Simplices, X: Array, basis: Array) -> Array:
+    """(N, r, J) each row's answer to each question, in the basis."""
+    return space.sums(X[:, None, :] * basis.T)
+
+
+def _second(space: Simplices, X: Array, weights: Array, vectors: Array) -> Array:
+    if sp.issparse(X):
+        return X.T @ (weights[:, None] * (X @ vectors)) - (X.T @ weights)[:, None] * vectors
+    others = anp.dot(X, vectors)[:, :, None] - space.repeated(_answers(space, X, vectors))
+    return anp.sum((weights[:, None] * X)[:, None, :] * others, axis=0).T
+
+
+def _arranged(twice: Array, once: Array) -> Array:
+    one = outer_sum(twice, twice, once)
+    return one + anp.transpose(one, (0, 2, 1)) + anp.transpose(one, (2, 0, 1))
+
+
+def _third(space: Simplices, X: Array, weights: Array, basis: Array) -> Array:
+    """All triples of a row's answers, less those that take a question twice."""
+    projected = X @ basis
+    weighted = weights[:, None] * projected
+    if sp.issparse(X):
+        answers, once = basis, X.T @ weighted - 2 / 3 * (X.T @ weights)[:, None] * basis
+    else:
+        answers = anp.transpose(_answers(space, X, basis), (0, 2, 1))
+        once = weighted[:, None, :] - 2 / 3 * weights[:, None, None] * answers
+        answers, once = (anp.reshape(each, (-1, basis.shape[1])) for each in (answers, once))
+    return outer_sum(weighted, projected, projected) - _arranged(answers, once)
+
+
+def second_moment(space: Simplices, X: Array, weights: Array, vectors: Array) -> Array:
+    return sum(_second(space, *part, vectors) for part in _parts(X, weights, vectors.shape[1]))
+
+
+def moments(space: Simplices, X: Array, weights: Array, basis: Array) -> dict[str, Array]:
+    return {
+        "rows": weights.sum(),
+        "first": X.T @ weights,
+        "second": second_moment(space, X, weights, basis),
+        "third": sum(_third(space, *part, basis) for part in _parts(X, weights, basis.shape[1])),
+    }
+
+
+def _check_identified(space: Simplices, first: Array, inside: Array, n_classes: int) -> None:
+    n_informative = int(np.sum(space.sums(1.0 * (first > 0)) > 1))
+    if n_informative < 3:
+        raise NotIdentified(
+            f"they need three columns with two categories or more, and there are {n_informative} "
+            "(add columns)"
+        )
+    values = np.linalg.eigvalsh(inside)
+    rank = int(np.sum(values > _LEAST_EIGENVALUE * np.abs(values).max()))
+    if rank < n_classes:
+        raise NotIdentified(
+            f"the columns vary together in only {rank} ways, fewer than n_components={n_classes} "
+            "(lower n_components, or add columns or rows)"
+        )
+
+
+def _question_maps(space: Simplices, second: Array, basis: Array) -> tuple[Array, Array]:
+    """The factor F of ``M2 = F (B' M2 B) F'``, transposed; and (r, r, J) each part of ``B' F``."""
+    factor = anp.linalg.solve(anp.dot(second.T, basis), second.T)
+    return factor, space.sums(basis.T[:, None, :] * factor)
+
+
+def _filled_second(space: Simplices, known: Array, basis: Array, n_rounds: int) -> Array:
+    second = known
+    for _ in range(n_rounds):
+        maps = _question_maps(space, second, basis)[1]
+        second = known + anp.sum(space.repeated(maps) * second.T, axis=1).T
+    return second
+
+
+def _same_question(third: Array, maps: Array) -> Array:
+    """What the triples that take a question twice add to ``third``. ``maps`` are (J, r, r)."""
+    n_questions, rank, _ = maps.shape
+    once = anp.reshape(anp.matmul(maps, anp.reshape(third, (rank, -1))), (-1, rank, rank, rank))
+    twice = anp.matmul(maps[:, None], once)
+    rest = anp.transpose(np.eye(rank) - 2 / 3 * maps, (0, 2, 1))
+    one = anp.sum(anp.matmul(anp.reshape(twice, (n_questions, -1, rank)), rest), axis=0)
+    one = anp.reshape(one, third.shape)
+    return one + anp.transpose(one, (0, 2, 1)) + anp.transpose(one, (2, 0, 1))
+
+
+def _filled_third(known: Array, maps: Array, n_rounds: int) -> Array:
+    third, maps = known, anp.transpose(maps, (2, 0, 1))
+    groups = [maps[part] for part in chunks(len(maps), known.size, _ELEMENTS)]
+    for _ in range(n_rounds):
+        third = sum((_same_question(third, group) for group in groups), known)
+    return third
+
+
+def recover(
+    space: Simplices,
+    sums: Mapping[str, Any],
+    basis: Array,
+    decompose: Decomposer,
+    n_classes: int,
+    added: float,
+) -> tuple[Array, Array]:
+    """The classes' distributions, with ``added`` counts for each category, and their weights."""
+    n_rows = getval(sums["rows"])
+    first, known = sums["first"], sums["second"] / n_rows
+    _check_identified(space, getval(first), basis.T @ getval(known), n_classes)
+    n_rounds = _ROUNDS[0] + _ROUNDS[1] // int(np.sum(space.sums(getval(first)) > 0))
+    second = _filled_second(space, known, basis, n_rounds)
+    maps = _question_maps(space, second, basis)[1]
+    weights, answers = decompose(second, _filled_third(sums["third"] / n_rows, maps, n_rounds))
+    weights = weights / anp.sum(weights)
+    # Clipping would kill gradients. Both the width and the added counts fade as rows grow.
+    counts = n_rows / n_classes * answers
+    counts = (counts + anp.sqrt(counts**2 + _SOFTNESS**2 * (first + 1) / n_classes)) / 2 + added
+    return counts / space.totals(counts), weights
