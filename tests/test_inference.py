@@ -4,16 +4,24 @@ from itertools import product
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from benchmarks.planted import draw_counts, draw_topics
+from benchmarks.protocol import held_out_nats, split
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn._core.threads import thread_limit
+from rtdm_sklearn._input import blocks
+from rtdm_sklearn._models.lda import kernels_numpy, solver
+from rtdm_sklearn._models.lda.comparison import surely_gains
+from rtdm_sklearn._models.lda.kernels import kernels
+from rtdm_sklearn._models.lda.tiles import Tiled, cut
 
 from .helpers import relative_gap
 
@@ -106,3 +114,49 @@ def test_one_answer_at_any_thread_count(wide):
     with threadpool_limits(2):
         for first, second in zip(single, outputs(wide), strict=True):
             assert_allclose(first, second, rtol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 8, 13])
+def test_tiled_products_equal_scipys(width):
+    pytest.importorskip("numba")
+    if kernels() is kernels_numpy:
+        pytest.skip("numba is switched off")
+    random = np.random.default_rng(0)
+    X = sp.csr_array(random.poisson(0.02, (2500, 90)).astype(float))
+    tiled = Tiled(cut(X), X.shape)
+    right, left = (random.normal(size=(n, width)) for n in X.shape[::-1])
+    assert len(tiled.tiles) > 1
+    assert_allclose(tiled @ right, X @ right, atol=1e-13)
+    assert_allclose(tiled.T @ left, X.T @ left, atol=1e-13)
+
+
+def test_several_blocks_give_one_answer_at_any_thread_count(wide, monkeypatch):
+    whole = outputs(wide)
+    monkeypatch.setattr(blocks, "_SPARSE_BLOCK", 20_000)
+    with threadpool_limits(2):
+        limit = thread_limit()
+        for first, second in zip(whole, outputs(wide), strict=True):
+            assert_allclose(first, second, rtol=1e-6)
+        assert thread_limit() == limit
+
+
+def test_a_glance_at_some_rows_changes_no_answer(bbc, monkeypatch):
+    verdicts = []
+
+    def never(*arguments):
+        verdicts.append(surely_gains(*arguments))
+        return False
+
+    planted = draw_counts(0, draw_topics(0, 5, 300), 5000)
+    expected = [LDA(8, refine_iter=4).fit(bbc.counts), LDA(5, refine_iter=4).fit(planted)]
+    monkeypatch.setattr(solver, "surely_gains", never)
+    for model, X in zip(expected, (bbc.counts, planted), strict=True):
+        assert_allclose(model.components_, clone(model).fit(X).components_, atol=1e-12)
+    assert verdicts == [True, False]
+
+
+def test_stopping_by_the_topics_move_costs_little(bbc):
+    train, test = split(bbc.counts, 5)
+    short, long = (LDA(5, refine_iter=n).fit(train) for n in ("auto", 60))
+    assert short.n_refine_iter_ < 10
+    assert held_out_nats(short.components_, test) > held_out_nats(long.components_, test) - 0.005

@@ -23,7 +23,8 @@ from sklearn.pipeline import make_pipeline
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn import TextTopicModel, load, save
+from rtdm_sklearn import TextTopicModel, load, regularizers, save
+from rtdm_sklearn._storage.models import _exported, built_in_models
 from rtdm_sklearn.regularizers import (
     AntiCorrelation,
     GaussianPrior,
@@ -116,8 +117,21 @@ def test_every_format_opens(fixture, saved_again, path):
         assert_allclose(model.transform(X), expected[f"{name}_shares"], atol=1e-6)
         assert_allclose(model.score_samples(X), expected[f"{name}_scores"], rtol=1e-6)
     if name != "text":
+        if name == "diag":  # a callable is saved by name only
+            model.set_params(regularizer__small__penalty=np.sum)
         before = model.components_
         assert 0 < np.abs(model.partial_fit(X).components_ - before).max() < 0.1
+
+
+def test_the_newest_fixtures_cover_every_class_and_shape():
+    newest = [file for file in FIXTURES if file.parent == FIXTURES[-1].parent]
+    text = "".join(zipfile.Path(file, "model.json").read_text("utf-8") for file in newest)
+    shapes = {"spherical", "diag", "tied", "full"}
+    assert set(re.findall(r'"(\w+)"', text)) >= {
+        *built_in_models(),
+        *_exported(regularizers),
+        *shapes,
+    }
 
 
 def test_the_released_fixtures_are_untouched():

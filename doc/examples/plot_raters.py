@@ -16,10 +16,11 @@ from rtdm_sklearn.plot import ProfilesDisplay
 
 random = np.random.default_rng(0)
 kinds = np.array(["fern", "lichen", "moss"])
-truth = random.choice(kinds, 60)
-knows = random.random((60, 20)) < np.linspace(0.9, 0.3, 20)  # otherwise a rater guesses
-answers = np.where(knows, truth[:, None], random.choice(kinds, (60, 20)))
-table = pd.DataFrame(answers).add_prefix("rater ").mask(random.random((60, 20)) > 0.2)
+truth = random.choice(kinds, 1060)
+knows = random.random((1060, 20)) < np.linspace(0.9, 0.3, 20)  # otherwise a rater guesses
+answers = np.where(knows, truth[:, None], random.choice(kinds, (1060, 20)))
+table = pd.DataFrame(answers).add_prefix("rater ").mask(random.random((1060, 20)) > 0.2)
+few, later = table[:60], table[60:]
 
 # %%
 # ``components_`` has a row for each class, and a column for each rater and kind. The penalty is
@@ -35,7 +36,8 @@ def mostly_right(components: np.ndarray) -> float:
 
 # %%
 # The first model is the textbook one, with next to no prior. The second adds the penalty. The last
-# has the default prior, which learns from the table how much the raters have in common.
+# has the default prior, which learns from the table how much the raters have in common. All are
+# judged on 1000 later specimens.
 
 settings = {"categories": 20 * [kinds], "refine_iter": "auto"}
 models = {
@@ -46,8 +48,9 @@ models = {
     "learned prior": RegularizedTensorLatentClass(3, **settings),
 }
 for name, model in models.items():
-    called = kinds[(model.fit(table).components_ @ expected.T).argmax(axis=1)]
-    print(f"{name}: {np.mean(called[model.predict(table)] != truth):.0%} wrong")
-print(f"majority vote: {np.mean(table.mode(axis=1)[0] != truth):.0%} wrong")
+    called = kinds[(model.fit(few).components_ @ expected.T).argmax(axis=1)]
+    wrong = np.mean(called[model.predict(later)] != truth[60:])
+    print(f"{name}: {wrong:.1%} wrong, {model.score(later):.2f} nats a row")
+print(f"majority vote: {np.mean(later.mode(axis=1)[0] != truth[60:]):.1%} wrong")
 
 ProfilesDisplay.from_estimator(models["mostly right"], n_columns=5)

@@ -38,8 +38,9 @@ class Aim(NamedTuple):
 
     components: Array
     distance: Callable[[Array], float]
-    # Where components are much alike, the moments magnify a pseudo-row's pull.
-    is_overshot: Callable[[Array], bool]
+    # Where components are much alike, the moments magnify a pseudo-row's pull. Above 1, this
+    # says that they have gone too far; it is their squared move over the largest that is expected.
+    excess: Callable[[Array], float]
 
 
 class Approach:
@@ -55,6 +56,6 @@ class Approach:
         self._n_since += 1
         if (gap := self._aim.distance(point.components)) < self._gap:
             self._gap, self._nearest, self._n_since = gap, point, 0
-        if self._nearest and self._n_since >= _WINDOW and self._aim.is_overshot(point.components):
+        if self._nearest and self._n_since >= _WINDOW and self._aim.excess(point.components) > 1:
             return self._nearest
         return None

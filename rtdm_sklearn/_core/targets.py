@@ -22,7 +22,7 @@ from .penalized import finish, penalized, restrained, starts
 from .penalty import Penalty
 from .probe import describe, gradient_at
 from .pseudo_data import as_history
-from .refine import Ascent, race
+from .refine import Ascent, race, unwatched
 from .result import Result, Settings
 from .rows import Block
 from .solver import Solver
@@ -36,6 +36,8 @@ _BESIDE_A_TARGET = 0.35
 _RESTART_MARGIN = 0.1
 # Tuned on the two reviews: pseudo-rows leave the straight line to a target, and fall short on it.
 _OVERSHOOT = 2.0
+# Fixed: how often a loop that ended further than that is run again, at a lower lam.
+_CORRECTIONS = 2
 # Tuned on six everyday tables. Rows are kept to their targets if that brings the squared distance
 # of the means down by this factor, and to that of a mean of this many rows.
 _NEARER = 1.05
@@ -190,11 +192,16 @@ class Targets:
         if not self._penalty.parts:
             penalty, lam = self._penalty, factor * terms[0][0]
         end = aim(tuple(anchor._replace(masses=factor * anchor.masses) for anchor in everything))
-        run = partial(
-            penalized, self._solver, self._settings, penalty, warm_start, aim=self._aim(end)
-        )
-        base = replace(base, lam=lam, n_pseudo=n_pseudo)
-        result = restrained(self._solver, base, watched, run, end)
+        goal, base = self._aim(end), replace(base, lam=lam, n_pseudo=n_pseudo)
+        run = partial(penalized, self._solver, self._settings, penalty, aim=goal)
+        result = restrained(self._solver, base, watched, partial(run, warm_start), end)
+        for _ in range(_CORRECTIONS):  # for a loop that overshot without ever coming near
+            found = result.parameters.components
+            if goal.excess(found) <= 1 or goal.distance(found) < goal.distance(
+                base.plain.components
+            ):
+                break
+            result = run(None, replace(base, lam=result.lam / goal.excess(found)), unwatched)
         weighed = self._solver.reweigh(base.data, result.parameters, base.plain)
         return replace(result, parameters=weighed)
 
@@ -204,7 +211,7 @@ class Targets:
     def _aim(self, end: Array) -> Aim:
         moved = partial(self._distance, self._base.plain.components)
         limit = np.inf if self._others else _OVERSHOOT**2 * moved(end)  # they move it further
-        return Aim(end, partial(self._distance, end), lambda components: moved(components) > limit)
+        return Aim(end, partial(self._distance, end), lambda found: moved(found) / (limit + 1e-300))
 
     def _learned_for_moments(self, ascent: Ascent) -> Anchor:
         """The masses that bring the plain fit closest to the answer of EM.

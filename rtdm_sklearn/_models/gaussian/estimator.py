@@ -50,7 +50,8 @@ class RegularizedTensorGMM(MomentEstimator):
     max_iter : int, default=300
         The most steps of the pseudo-data loop.
     tol : float, default=1e-2
-        The loop stops when ten steps gain less than this share of all that it has gained.
+        The loop stops when ten steps gain less than this share of all that it has gained, or when
+        four steps add under a fifth of this share to the components' squared move.
     refine_iter : int or "auto", default=0
         Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method.
         "auto" runs to convergence, for at most 500 rounds; use it on real data.
@@ -107,8 +108,10 @@ class RegularizedTensorGMM(MomentEstimator):
     history_ : dict of ndarray
         For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
         by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
-        refreshed step of least loss, or the start. Empty arrays for a plain fit. A target that
-        is weighed during refinement needs no loop, and leaves one entry.
+        refreshed step of least loss, or the start, or the last if the loop overshot a target.
+        Empty arrays for a plain fit. A target that is weighed during refinement needs no loop,
+        and leaves one entry. With ``lam`` and ``refine_iter`` both "auto", other penalties need
+        none either, and leave an entry for each round.
     n_iter_ : int
         Steps of the loop; 1 for a plain fit.
     n_refine_iter_ : int

@@ -87,7 +87,7 @@ def _column(rows: Array, values: Array) -> Column:
     try:
         codes = encoder.fit_transform(values)
     except TypeError:  # the encoder sorts, so it takes one kind of value at a time
-        categories = [as_category(value) for value in values]
+        categories: list[Any] = [as_category(value) for value in values]
         present = np.flatnonzero([category is not None for category in categories])
         by_name = {str(categories[place]): categories[place] for place in present}
         codes = encoder.fit_transform([str(categories[place]) for place in present])

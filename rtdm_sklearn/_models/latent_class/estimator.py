@@ -185,7 +185,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         return Encoded(rows, encoding.feature_names(self.columns_, self.categories_))
 
     def _name_columns(self, names: Any, count: int) -> None:
-        self.columns_ = np.array(
+        self.columns_: Array = np.array(
             [f"x{j}" for j in range(count)] if names is None else names, object
         )
 

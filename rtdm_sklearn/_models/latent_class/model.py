@@ -80,7 +80,7 @@ class LatentClasses(MomentModel):
         ends, n_questions = np.cumsum(self.sizes), len(self.sizes)
         # Each question's probabilities add up to 1, so the j-th takes the span from j to j + 1.
         draws = random.random_sample((n_samples, n_questions)) + np.arange(n_questions)
-        columns = np.empty(draws.shape, np.intp)
+        columns: Array = np.empty(draws.shape, np.intp)
         for k, cumulative in enumerate(np.cumsum(params["components"], axis=1)):
             columns[classes == k] = np.searchsorted(cumulative, draws[classes == k])
         columns = np.clip(columns, ends - self.sizes, ends - 1).ravel()

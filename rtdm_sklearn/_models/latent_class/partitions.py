@@ -29,7 +29,7 @@ class Partitions:
     def __init__(self, X: Any) -> None:
         if hasattr(X, "columns"):
             self.header, self._parts = X.head(0, npartitions=1), X.to_delayed()
-            self._lengths = [np.nan] * len(self._parts)
+            self._lengths: Any = [np.nan] * len(self._parts)
         else:
             self.header = as_table(np.empty((0, *X.shape[1:])))
             self._parts, self._lengths = X.rechunk({1: -1}).to_delayed()[:, 0], X.chunks[0]

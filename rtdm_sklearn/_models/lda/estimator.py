@@ -50,7 +50,8 @@ class RegularizedTensorLDA(MomentEstimator):
     max_iter : int, default=300
         The most steps of the pseudo-data loop.
     tol : float, default=1e-2
-        The loop stops when ten steps gain less than this share of all that it has gained.
+        The loop stops when ten steps gain less than this share of all that it has gained, or when
+        four steps add under a fifth of this share to the components' squared move.
     refine_iter : int or "auto", default=0
         Rounds of likelihood ascent after the decomposition, with the penalty kept. Zero is the
         paper's method. "auto" runs to convergence, for at most 500 rounds; use it on real text.
@@ -98,15 +99,18 @@ class RegularizedTensorLDA(MomentEstimator):
     history_ : dict of ndarray
         For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
         by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
-        refreshed step of least loss, or the start. Empty arrays for a plain fit. A target that
-        is weighed during refinement needs no loop, and leaves one entry.
+        refreshed step of least loss, or the start, or the last if the loop overshot a target.
+        Empty arrays for a plain fit. A target that is weighed during refinement needs no loop,
+        and leaves one entry. With ``lam`` and ``refine_iter`` both "auto", other penalties need
+        none either, and leave an entry for each round.
     n_iter_ : int
         Steps of the loop; 1 for a plain fit.
     n_refine_iter_ : int
         Rounds of refinement, from the start that won.
     converged_ : bool
         Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
-        rounds each changed the score by under 0.0002 nats a token.
+        rounds each changed the score by under 0.0002 nats a token, or its last moved the topics
+        by a small part of their sampling error.
     classes_ : ndarray
         The classes of ``y``, only if the regularizer has read them.
     n_features_in_ : int

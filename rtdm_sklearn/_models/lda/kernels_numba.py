@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numba
 import numpy as np
@@ -41,7 +42,7 @@ def _can_cache() -> bool:
 
 
 # No GIL, so that `threads.run_all` can spread documents over threads.
-_options = {"nogil": True, "cache": _can_cache(), "error_model": "numpy"}
+_options: dict[str, Any] = {"nogil": True, "cache": _can_cache(), "error_model": "numpy"}
 _compile = numba.njit(fastmath=True, **_options)
 _compile_exactly = numba.njit(**_options)
 

@@ -16,7 +16,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import intrinsic as typed_intrinsic
+from numba.extending import models, overload, register_jitable, register_model
 
 from ..._core.arrays import Array
 
@@ -24,6 +25,10 @@ from ..._core.arrays import Array
 WIDTH = 8
 _VECTOR, _PLACE = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 _PLACES = ir.VectorType(_PLACE, WIDTH)
+
+
+# numba's own annotations count an intrinsic's typing context among the arguments of a call.
+intrinsic: Any = typed_intrinsic
 
 
 class _Lanes(types.Type):

@@ -74,7 +74,7 @@ class MovingBasis:
                 by_matrix = -inverse.T @ by_inverse @ inverse.T
                 by_inside += weighted @ by_matrix.T
                 by_coordinates = tokens * (by_mix @ inverse.T + inside @ by_matrix)
-                by_coupling, by_mix, by_last = by_matrix[pulls], 0.0, 0.0
+                by_coupling, by_mix, by_last = by_matrix[pulls], 0 * by_mix, 0 * by_last
             by_inside += by_coordinates - (by_outside + by_outside.T) @ inside
             return np.hstack([by_inside, by_pulled]), by_outside
 
