@@ -111,3 +111,15 @@ def test_the_hooks(points, means):
     model = GMM(3, regularizer=NearestFirst(), random_state=0).fit(points)
     assert np.linalg.norm(model.means_[0] - means[2]) < 0.1
     assert model.get_feature_names_out()[0] == "mine"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_hinge_that_returns_a_plain_zero(counts):
+    limit = 0.97 * np.sum(LDA(3).fit(counts).components_ ** 2)
+
+    def hinge(A):
+        excess = anp.sum(A**2) - limit
+        return excess if excess > 0 else 0.0
+
+    model = LDA(3, regularizer=hinge, lam=1e6).fit(counts)
+    assert model.history_["penalty"].min() == 0

@@ -58,6 +58,11 @@ def test_a_numba_that_cannot_be_imported(tmp_path):
     assert done.stderr.count("needs another numpy") == 1
 
 
+def test_a_numba_that_is_switched_off():
+    done = run(FIT + "    print(model.transform(X).sum())", NUMBA_DISABLE_JIT="1")
+    assert done.stdout.split() == ["2000.0"]
+
+
 def test_a_numba_with_nowhere_to_cache():
     code = """
     from numba.core import caching

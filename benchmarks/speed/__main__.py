@@ -7,6 +7,7 @@ if __name__ == "__main__":
     parts = {
         "rivals": rivals.run,
         "topics": topics.run,  # reads what the part before wrote
+        "hard": topics.run_hard,
         "regularized": regularized.run,
         "release": release.run,
         "operations": operations.run,

@@ -16,7 +16,9 @@ from ..datasets import load_corpus
 from ..isolation import isolated
 from ..protocol import coherence, held_out_nats, split
 from ..report import Report, Row, extent, panels, timed
-from .rivals import CORPORA, RIVALS, SPLITS
+from .rivals import CORPORA, RIVALS, SPLITS, measure_curve
+
+_HARD = {"20newsgroups": 100, "pbmc_facs": 10}
 
 
 class Curve(NamedTuple):
@@ -129,3 +131,14 @@ def run(report: Report) -> None:
     report.table("topics_against_peers", headlines)
     report.table("topics", ends)
     report.figure("topics", figure)
+
+
+def run_hard(report: Report) -> None:
+    """Many topics, and long rows that are not text: one split, against tomotopy alone."""
+    rows = []
+    for name, n_topics in _HARD.items():
+        case = report.data, name, n_topics, 0
+        points = isolated(measure_curve, *case, "tomotopy", RIVALS["tomotopy"].steps, {"eta": 0.1})
+        fit = isolated(fit_ours, *case, "auto", 1)
+        rows.append(_headline(f"{name}, K={n_topics}", [fit], {"tomotopy": [Curve.of(points)]}))
+    report.table("hard", rows)

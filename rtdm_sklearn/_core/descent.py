@@ -144,10 +144,14 @@ class Descent:
             self._mean = 0.0
             self._rate /= 2
 
+    def _traced_penalty(self, components: Array) -> Array:
+        # A hinge may return a plain zero, of which autograd would warn.
+        return self._penalty(components) + 0.0 * components[0, 0]
+
     def _evaluate(self, variables: Array) -> tuple[Point, Callable[[], Array]]:
         variables, lam = self.within_radius(variables), self._lam
         (cost, components), to_variables = self._data.linearize(variables)
-        to_components, penalty = make_vjp(self._penalty)(components)
+        to_components, penalty = make_vjp(self._traced_penalty)(components)
 
         def gradient() -> Array:
             # Bounded coefficients keep the squared gradient finite at any lam.

@@ -22,7 +22,10 @@ _ENTRIES_PER_THREAD = 20_000
 @cache
 def _compiled_kernels() -> ModuleType | None:
     try:
-        return import_module(".kernels_numba", __package__) if find_spec("numba") else None
+        # With its compiler switched off, numba cannot run the vector code at all.
+        if not find_spec("numba") or import_module("numba").config.DISABLE_JIT:
+            return None
+        return import_module(".kernels_numba", __package__)
     except Exception as error:  # a numba that does not suit this numpy can raise anything
         message = (
             f"numba failed to load ({type(error).__name__}: {error}), so topic models use slower "
