@@ -36,7 +36,7 @@ _BESIDE_A_TARGET = 0.35
 _RESTART_MARGIN = 0.1
 # Tuned on the two reviews: pseudo-rows leave the straight line to a target, and fall short on it.
 _OVERSHOOT = 2.0
-# Fixed: how often a loop that ended further than that is run again, at a lower lam.
+# Fixed: how often a loop that ends twice as far again is rerun, at a lower lam.
 _CORRECTIONS = 2
 # Tuned on six everyday tables. Rows are kept to their targets if that brings the squared distance
 # of the means down by this factor, and to that of a mean of this many rows.
@@ -195,13 +195,11 @@ class Targets:
         goal, base = self._aim(end), replace(base, lam=lam, n_pseudo=n_pseudo)
         run = partial(penalized, self._solver, self._settings, penalty, aim=goal)
         result = restrained(self._solver, base, watched, partial(run, warm_start), end)
-        for _ in range(_CORRECTIONS):  # for a loop that overshot without ever coming near
-            found = result.parameters.components
-            if goal.excess(found) <= 1 or goal.distance(found) < goal.distance(
-                base.plain.components
-            ):
+        for _ in range(_CORRECTIONS):
+            excess = goal.excess(result.parameters.components)
+            if excess <= _OVERSHOOT**2:
                 break
-            result = run(None, replace(base, lam=result.lam / goal.excess(found)), unwatched)
+            result = run(None, replace(base, lam=result.lam / excess), unwatched)
         weighed = self._solver.reweigh(base.data, result.parameters, base.plain)
         return replace(result, parameters=weighed)
 
