@@ -37,6 +37,7 @@ def claims():
     def points(task):
         return span([100 * lead for lead in column("seeds", "lead", task)], ".1f")
 
+    alone = (column("ablation", name) for name in ("prior alone", "refinement alone"))
     return [
         f"{span(peers('times sooner'), '.0f')} times sooner than the best",
         f"from {-min(peers('nats over its best')):.3f} nats a token behind",
@@ -49,7 +50,7 @@ def claims():
         f"by {points('bbc')} on BBC",
         f"precision is {span(column('themes', 'lead'), '.2f')} above",
         f"by {span(column('transfer', 'lead', '.* reviews'), '.3f')} nats",
-        f"by up to {-min(column('transfer', 'lead')):.3f}",
+        f"by up to {max(prior - ours for prior, ours in zip(*alone, strict=True)):.3f}",
         f"take {column('stream', 'seconds', '.*,10,000,000')[0] / 60:.0f} minutes",
         f"and {column('stream', 'peak MB', '.*,10,000,000')[0] / 1000:.1f} GB",
         f"{span(column('classes_peer', 'times sooner'), '.0f')} times sooner than StepMix",
