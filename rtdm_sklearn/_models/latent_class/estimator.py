@@ -65,7 +65,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         Each class's probabilities, column by column. Those of one column add up to 1.
     category_names_ : ndarray of str of shape (n_categories,)
         What each of those stands for, as "column=category". Regularizers use these names.
-    columns_ : ndarray of str of shape (n_features_in_,)
+    columns_ : ndarray of str of shape (n_columns,)
         The columns' names, or "x0", "x1" and so on.
     categories_ : list of ndarray
         Each column's categories. ``partial_fit`` adds those that it meets.
@@ -253,7 +253,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
 
         Returns
         -------
-        X : ndarray of object of shape (n_samples, n_features_in_)
+        X : ndarray of object of shape (n_samples, n_columns)
             A category in every cell; with ``one_hot``, the sparse rows instead.
         classes : ndarray of shape (n_samples,)
             The number of each row's class.
