@@ -28,11 +28,19 @@ def trial(seed: int, noise: float, lam: float | str) -> float:
     return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
 
 
-def small_trial(seed: int, lam: float | str, settings: dict[str, object]) -> float:
+def small_trial(
+    seed: int, lam: float | str, refine_iter: int | str, smoothing: float | None = None
+) -> float:
     """The same share on 200 documents of 50 tokens, with n_pseudo left alone."""
     truth = draw_topics(seed, 4, 100, concentration=0.1)
     X = draw_counts(seed, truth, 200, 50) + np.random.default_rng(seed).poisson(0.3, (200, 100))
-    model = RegularizedTensorLDA(4, regularizer=DirichletSparsity(), lam=lam, **settings).fit(X)
+    model = RegularizedTensorLDA(
+        4,
+        regularizer=DirichletSparsity(),
+        lam=lam,
+        refine_iter=refine_iter,
+        topic_word_prior=smoothing,
+    ).fit(X)
     return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
 
 
@@ -46,12 +54,11 @@ def run(report: Report) -> None:
         chosen.append(shares[:, _NOISES.index(NOISE)])
     text = "error down 40% (error / plain error)"
     rows = [claim(text, *map(spread, chosen), np.median(chosen[0]) <= 0.6)]
-    refined = {"refine_iter": "auto"}
-    cases = {"at defaults": {}, "refined": refined}
-    cases["refined with topic_word_prior=0.05"] = refined | {"topic_word_prior": 0.05}
+    cases = {"at defaults": (0, None), "refined": ("auto", None)}
+    cases["refined with topic_word_prior=0.05"] = ("auto", 0.05)
     for label, settings in cases.items():
         ours, control = (
-            report.each(small_trial, [(seed, lam, settings) for seed in SEEDS])
+            report.each(small_trial, [(seed, lam, *settings) for seed in SEEDS])
             for lam in ("auto", NEGLIGIBLE)
         )
         text = f"the small corpus, {label}: error down 40%"
