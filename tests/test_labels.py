@@ -17,6 +17,7 @@ from benchmarks.planted import draw_means, draw_points, draw_topics
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel, inspection, load, save
+from rtdm_sklearn.inspection import bootstrap
 from rtdm_sklearn.regularizers import AntiCorrelation, Labels, Sum
 
 from .helpers import as_texts, quiet
@@ -158,3 +159,10 @@ def test_a_bad_y_is_named_and_changes_nothing(y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
     assert_array_equal(model.predict(X), good)
+
+
+def test_intervals_after_a_stream_has_seen_its_labelled_rows_twice(points, labels):
+    y = np.where(np.arange(len(points)) < 30, labels, -1)
+    model = GMM(3, regularizer=Labels(), refine_iter=3)
+    model.partial_fit(points, y).partial_fit(points, y)
+    assert bootstrap(model, points, n_resamples=2, random_state=0).stability.min() > 0.9

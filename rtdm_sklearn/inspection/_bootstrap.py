@@ -73,7 +73,8 @@ def _labels_of(estimator: Any, X: Any) -> Array | None:
     ranks = np.argsort(wanted, kind="stable")
     firsts = np.searchsorted(prints[order], wanted[ranks] - room)
     places = firsts + np.arange(len(ranks)) - np.searchsorted(firsts, firsts)
-    rows = order[np.minimum(places, len(order) - 1)][np.argsort(ranks)]
+    lasts = np.searchsorted(prints[order], wanted[ranks] + room, "right") - 1
+    rows = order[np.minimum(places, lasts)][np.argsort(ranks)]
     if np.abs(prints[rows] - wanted).max() > room:
         raise ValueError("X lacks some of the model's labelled rows. Pass the rows of its fit.")
     y = np.full(len(prints), None)
