@@ -273,9 +273,8 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         previous = self._parameters()
         as_before = self.make_model()._solver(untracked)
         stream = resume(as_before, self._stream, previous, partial(make_block, form=self._form))
-        if (names := draft._feature_names) is not None and len(names) > previous.components.shape[
-            1
-        ]:
+        names, width = draft._feature_names, previous.components.shape[1]
+        if names is not None and len(names) > width:
             place_of = {name: place for place, name in enumerate(names)}
             places = np.array([place_of[name] for name in self._feature_names])
             stream, previous = widened(solver.model, stream, previous, places, len(names))

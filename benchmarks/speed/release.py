@@ -15,11 +15,12 @@ import numpy as np
 
 from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA, regularizers
 
-from ..datasets import load_corpus, load_points
+from ..datasets import load_points
 from ..isolation import megabytes
 from ..planted import draw_sparse_counts
-from ..protocol import held_out_nats, split
+from ..protocol import held_out_nats
 from ..report import Report, ignore_fit_warnings, timed
+from .regularized import kos_with_knowledge
 
 _COMMIT = "ed7d170"
 _ROOT = Path(__file__).parents[2]
@@ -40,12 +41,9 @@ def mixture(data: Path, name: str) -> tuple[float, float]:
 
 
 def topics(data: Path, name: str) -> tuple[float, float]:
-    train, test = split(load_corpus(data, "kos").counts)
-    prior = RegularizedTensorLDA(20, refine_iter=10).fit(train[1700:]).components_
+    train, test, prior, _ = kos_with_knowledge(data, 20)
     regularizer = getattr(regularizers, name)(*[prior] * (name == "Transfer"))
-    model, seconds = timed(
-        partial(RegularizedTensorLDA(20, regularizer=regularizer).fit, train[:1700])
-    )
+    model, seconds = timed(partial(RegularizedTensorLDA(20, regularizer=regularizer).fit, train))
     return seconds, held_out_nats(model.components_, test)
 
 

@@ -116,6 +116,11 @@ def outer_sum(a: Array, b: Array, c: Array) -> Array:
     return _outer_sum(a, b, c)
 
 
+def three_ways(tensor: Array) -> Array:
+    """The sum over the three places of the last axis. The first two must be symmetric."""
+    return tensor + anp.transpose(tensor, (0, 2, 1)) + anp.transpose(tensor, (2, 0, 1))
+
+
 def paired_sum(twice: Array, once: Array) -> Array:
     """``sum_n`` of the three arrangements of ``twice[n] (x) twice[n] (x) once[n]``."""
     rank = twice.shape[1]
@@ -126,7 +131,7 @@ def paired_sum(twice: Array, once: Array) -> Array:
             total[i, i:] += (columns[i:] * columns[i]) @ once[part]
     upper, lower = np.triu_indices(rank, 1)
     total[lower, upper] = total[upper, lower]
-    return total + total.transpose(0, 2, 1) + total.transpose(2, 0, 1)
+    return three_ways(total)
 
 
 @primitive
@@ -185,8 +190,7 @@ def transform(tensor: Array, matrix: Array) -> Array:
 
 def arrangements(matrix: Array, vector: Array) -> Array:
     """The sum of the three arrangements of ``matrix (x) vector``, for a symmetric matrix."""
-    outer = matrix[:, :, None] * vector
-    return outer + anp.transpose(outer, (0, 2, 1)) + anp.transpose(outer, (2, 0, 1))
+    return three_ways(matrix[:, :, None] * vector)
 
 
 def cube(vector: Array) -> Array:
@@ -297,7 +301,7 @@ def decompose(tensor: Array, start: Array) -> Array:
 def _by_tensor(directions: Array, adjoint: Array) -> Array:
     pairs = (directions[:, None, :] * directions).reshape(-1, len(directions))
     one = (pairs @ (directions @ adjoint).T).reshape(3 * directions.shape[:1])
-    return (one + one.transpose(1, 2, 0) + one.transpose(2, 0, 1)) / 3
+    return three_ways(one) / 3
 
 
 def _decompose_vjp(vectors: Array, tensor: Array, _: Array) -> Callable[[Array], Array]:

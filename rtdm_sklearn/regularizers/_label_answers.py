@@ -12,7 +12,7 @@ from .._core.arrays import Array, Sparse, normalize
 from .._core.penalty import Context, assign
 from .._core.simplices import Simplices
 
-# Fixed, as for texts: the rounds, the counts added to each answer, and how many times the rows
+# Fixed: the rounds, the counts added to each answer, and how many times the rows
 # that it came from a class weighs.
 _ROUNDS = 12
 _SMOOTHING = 0.5

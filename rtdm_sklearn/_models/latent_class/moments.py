@@ -17,13 +17,12 @@ import scipy.sparse as sp
 from autograd.tracer import getval
 
 from ..._core.arrays import Array, chunks
+from ..._core.tensor import RANK_TOLERANCE, three_ways
 from ...base import Decomposer, NotIdentified, Simplices, outer_sum
 
 # Derived: a round of filling leaves about 3 / J of the error for J questions, and more if a few
 # questions dominate. There are this many rounds, and the second number over J more.
 _ROUNDS = (5, 100)
-# Derived from double precision: the least eigenvalue that counts, relative to the largest.
-_LEAST_EIGENVALUE = 1e-9
 # Tuned on planted tables: the width of the smooth positive part, in standard errors.
 _SOFTNESS = 0.25
 # Fixed, to bound memory: the numbers in one temporary array.
@@ -54,11 +53,6 @@ def _second(space: Simplices, X: Array, weights: Array, vectors: Array) -> Array
     return anp.sum((weights[:, None] * X)[:, None, :] * others, axis=0).T
 
 
-def _arranged(twice: Array, once: Array) -> Array:
-    one = outer_sum(twice, twice, once)
-    return one + anp.transpose(one, (0, 2, 1)) + anp.transpose(one, (2, 0, 1))
-
-
 def _third(space: Simplices, X: Array, weights: Array, basis: Array) -> Array:
     """All triples of a row's answers, less those that take a question twice."""
     projected = X @ basis
@@ -69,7 +63,7 @@ def _third(space: Simplices, X: Array, weights: Array, basis: Array) -> Array:
         answers = anp.transpose(_answers(space, X, basis), (0, 2, 1))
         once = weighted[:, None, :] - 2 / 3 * weights[:, None, None] * answers
         answers, once = (anp.reshape(each, (-1, basis.shape[1])) for each in (answers, once))
-    return outer_sum(weighted, projected, projected) - _arranged(answers, once)
+    return outer_sum(weighted, projected, projected) - three_ways(outer_sum(answers, answers, once))
 
 
 def second_moment(space: Simplices, X: Array, weights: Array, vectors: Array) -> Array:
@@ -93,7 +87,7 @@ def _check_identified(space: Simplices, first: Array, inside: Array, n_classes: 
             "(add columns)"
         )
     values = np.linalg.eigvalsh(inside)
-    rank = int(np.sum(values > _LEAST_EIGENVALUE * np.abs(values).max()))
+    rank = int(np.sum(values > RANK_TOLERANCE * np.abs(values).max()))
     if rank < n_classes:
         raise NotIdentified(
             f"the columns vary together in only {rank} ways, fewer than n_components={n_classes} "
@@ -122,8 +116,7 @@ def _same_question(third: Array, maps: Array) -> Array:
     twice = anp.matmul(maps[:, None], once)
     rest = anp.transpose(np.eye(rank) - 2 / 3 * maps, (0, 2, 1))
     one = anp.sum(anp.matmul(anp.reshape(twice, (n_questions, -1, rank)), rest), axis=0)
-    one = anp.reshape(one, third.shape)
-    return one + anp.transpose(one, (0, 2, 1)) + anp.transpose(one, (2, 0, 1))
+    return three_ways(anp.reshape(one, third.shape))
 
 
 def _filled_third(known: Array, maps: Array, n_rounds: int) -> Array:
