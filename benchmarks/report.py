@@ -26,8 +26,8 @@ class Report(NamedTuple):
     out: Path
     jobs: int
 
-    def table(self, name: str, rows: Sequence[Row]) -> None:
-        """Print ``rows``, and write them to ``results/NAME.csv``."""
+    def table(self, name: str, rows: Sequence[Row], keep: bool = True) -> None:
+        """Print ``rows``, and if ``keep``, write them to ``results/NAME.csv``."""
         cells = [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         print(
@@ -36,6 +36,8 @@ class Report(NamedTuple):
             sep="\n",
             flush=True,
         )
+        if not keep:
+            return
         (self.out / "results").mkdir(parents=True, exist_ok=True)
         with (self.out / "results" / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows(cells)

@@ -40,3 +40,11 @@ def split_table(data: Path, name: str, seed: int, size: int) -> tuple[np.ndarray
     X, y = load_table(data, name)
     train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [SIZES[name][-1]])
     return X[train[:size]], y[train[:size]], X[test], y[test]
+
+
+def few_labels(classes: np.ndarray, per_class: int) -> np.ndarray:
+    """Codes for the first rows of each class, and -1 for the others."""
+    y = np.full(len(classes), -1)
+    for label in np.unique(classes):
+        y[np.flatnonzero(classes == label)[:per_class]] = label
+    return y

@@ -17,19 +17,12 @@ from rtdm_sklearn.regularizers import Labels
 
 from ..datasets import load_corpus
 from ..report import Report, Row
-from ..tables import SIZES, split_table
+from ..tables import SIZES, few_labels, split_table
 from .curves import measure, tabulate
 from .seed_lists import TASKS
 
 _PER_CLASS = (3, 10, 30)
 _EM_ROUNDS = 20
-
-
-def _hidden(classes: np.ndarray, per_class: int) -> np.ndarray:
-    y = np.full(len(classes), -1)
-    for label in np.unique(classes):
-        y[np.flatnonzero(classes == label)[:per_class]] = label
-    return y
 
 
 def _by_em(y: np.ndarray, log_joint: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -88,7 +81,7 @@ def trial(data: Path, task: str, seed: int, per_class: int, rivals: bool = True)
         codes, cut = np.unique(corpus.labels[rows], return_inverse=True)[1], len(rows) * 2 // 3
         X, test = corpus.counts[rows[:cut]], corpus.counts[rows[cut:]]
         (classes, truth), model = np.split(codes, [cut]), RegularizedTensorLDA(refine_iter="auto")
-    y = _hidden(classes, per_class)
+    y = few_labels(classes, per_class)
     model.set_params(n_components=y.max() + 1, regularizer=Labels())
     found = {"ours": model.fit(X, y).predict(test)}
     if rivals and task in SIZES:

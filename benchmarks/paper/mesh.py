@@ -19,7 +19,7 @@ _LAMS = (1e3, 3e3, 1e4, 3e4, 1e5)
 
 
 @cache
-def _review(data: Path, name: str) -> tuple[Corpus, Hierarchy]:
+def review(data: Path, name: str) -> tuple[Corpus, Hierarchy]:
     corpus, paths = most_common(load_corpus(data, name), 300), load_mesh_paths(data)
     return corpus, Hierarchy.from_paths({word: paths.get(word) for word in corpus.words})
 
@@ -28,7 +28,7 @@ def fit(
     data: Path, name: str, seed: int, lam: float | str, n_pseudo: int = 100
 ) -> tuple[RegularizedTensorLDA, object]:
     """The model, and its test rows."""
-    corpus, tree = _review(data, name)
+    corpus, tree = review(data, name)
     rows = np.random.default_rng(seed).permutation(corpus.counts.shape[0])
     settings = {"n_pseudo": n_pseudo, "lam": lam, "feature_names": corpus.words}
     model = RegularizedTensorLDA(3, regularizer=tree, **settings).fit(corpus.counts[rows[:500]])
@@ -48,8 +48,8 @@ def run(report: Report) -> None:
     def describe(results: np.ndarray) -> str:
         return f"{spread(results[:, 0], 2)} times, for {spread(results[:, 1])}"
 
-    rows, review = [], "cohen_betablockers"
-    for name, lam in [(review, 1000), (review, "auto"), ("cohen_opioids", "auto")]:
+    rows, usual = [], "cohen_betablockers"
+    for name, lam in [(usual, 1000), (usual, "auto"), ("cohen_opioids", "auto")]:
         results = measure(name, lam)
         factor, cost = np.median(results, axis=0)
         text = f"{name}, lam={lam}: closeness up 4 times, for under 0.25 nats a token"
@@ -59,7 +59,7 @@ def run(report: Report) -> None:
 
     figure, axes = panels(2)
     for n_pseudo in (10, 100):
-        results = np.stack([measure(review, lam, n_pseudo) for lam in _LAMS], axis=1)
+        results = np.stack([measure(usual, lam, n_pseudo) for lam in _LAMS], axis=1)
         for column, ax in enumerate(axes):
             band(ax, _LAMS, results[..., column], f"n_pseudo={n_pseudo}")
     axes[0].set(xscale="log", xlabel="lam", ylabel="closeness / plain closeness")
@@ -67,6 +67,6 @@ def run(report: Report) -> None:
     axes[0].legend()
     report.figure("paper_mesh", figure)
 
-    before, after = (topic_summary(*fit(report.data, review, 0, lam), 8) for lam in (0, "auto"))
+    before, after = (topic_summary(*fit(report.data, usual, 0, lam), 8) for lam in (0, "auto"))
     columns = zip(before["topic"], before["words"], after["words"], strict=True)
     report.table("paper_headings", [{"topic": k, "before": a, "after": b} for k, a, b in columns])

@@ -15,9 +15,21 @@ NOISE = 0.5
 _NOISES = (0.125, 0.25, NOISE, 1.0, 2.0)
 
 
-def fit(seed: int, noise: float, lam: float | str) -> tuple[np.ndarray, RegularizedTensorLDA]:
+def problem(
+    seed: int, noise: float, n_rows: int = 500, length: int = 100
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sparse topics, and documents with Poisson noise on every count."""
     truth = draw_topics(seed, 4, 100, concentration=0.1)
-    X = draw_counts(seed, truth, 500, 100) + np.random.default_rng(seed).poisson(noise, (500, 100))
+    added = np.random.default_rng(seed).poisson(noise, (n_rows, 100))
+    return truth, draw_counts(seed, truth, n_rows, length) + added
+
+
+def small_problem(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    return problem(seed, 0.3, 200, 50)
+
+
+def fit(seed: int, noise: float, lam: float | str) -> tuple[np.ndarray, RegularizedTensorLDA]:
+    truth, X = problem(seed, noise)
     model = RegularizedTensorLDA(4, regularizer=DirichletSparsity(), n_pseudo=1.0, lam=lam)
     return truth, model.fit(X)
 
@@ -32,8 +44,7 @@ def small_trial(
     seed: int, lam: float | str, refine_iter: int | str, smoothing: float | None = None
 ) -> float:
     """The same share on 200 documents of 50 tokens, with n_pseudo left alone."""
-    truth = draw_topics(seed, 4, 100, concentration=0.1)
-    X = draw_counts(seed, truth, 200, 50) + np.random.default_rng(seed).poisson(0.3, (200, 100))
+    truth, X = small_problem(seed)
     model = RegularizedTensorLDA(
         4,
         regularizer=DirichletSparsity(),

@@ -1,0 +1,1 @@
+"""Quality with nothing set, beside ``refine_iter=0`` and the simplest rival."""
