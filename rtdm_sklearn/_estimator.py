@@ -128,7 +128,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         feature_names: Any = None,
         max_iter: int = 300,
         tol: float = 1e-2,
-        refine_iter: int | str = 0,
+        refine_iter: int | str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:

@@ -64,9 +64,8 @@ def main() -> None:
     rows = [case.row(own) for case, own in zip(cases, trials, strict=True)]
 
     report.table("scoreboard", rows, keep=not options.only and first == 0)
-    print(
-        f"\n{sum(row['promise'] == 'broken' for row in rows)} of {len(rows)} promises are broken."
-    )
+    n_broken = sum(row["promise"] == "broken" for row in rows)
+    print(f"\n{n_broken} of {len(rows)} promises are broken.")
     if first == 0:
         print("Against the committed table:")
         print("\n".join(moves(cases, rows, committed)) or "Nothing moved by more than its noise.")

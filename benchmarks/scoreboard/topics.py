@@ -35,10 +35,10 @@ _corpus = cache(load_corpus)
 
 
 @cache
-def _counts(data: Path, name: str) -> sp.csr_array:
+def _counts(data: Path, name: str, fixed: bool) -> sp.csr_array:
     if name not in _SHORT:
         return _corpus(data, name).counts
-    words = CountVectorizer(stop_words="english", min_df=3)
+    words = CountVectorizer(stop_words="english", min_df=3 if fixed else 1)
     return sp.csr_array(words.fit_transform(load_texts(data, name)), dtype=float)
 
 
@@ -46,7 +46,7 @@ def split_counts(
     data: Path, name: str, seed: int, size: int, min_df: int
 ) -> tuple[sp.csr_array, sp.csr_array]:
     """With ``min_df``, the training rows choose the vocabulary, as they do in a vectorizer."""
-    counts = _counts(data, name)
+    counts = _counts(data, name, min_df == 0)
     rows = np.random.default_rng(seed).permutation(counts.shape[0])
     train, test = counts[rows[:size]], counts[rows[-_TEST_ROWS * (6 if name in _SHORT else 1) :]]
     kept = np.flatnonzero((train > 0).sum(axis=0) >= min_df)

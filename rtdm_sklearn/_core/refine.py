@@ -23,11 +23,8 @@ _SETTLED = 0.01
 _TRIAL_ROUNDS = 8
 # Fixed, as documented: "auto" gives up after this many rounds.
 MAX_ROUNDS = 500
-# Tuned on the benchmark corpora: an ascent has converged when a round moves the components by a
-# sixth of their sampling error. The score goes on rising long after, but not on other rows. Below
-# this many observations, that error is large and a round is cheap, so the move must be smaller.
-_SMALL_MOVE = 0.03
-_AMPLE = 3e5
+# Fixed, at under half of the 0.005 that is promised: how far a weight may still have to move.
+_WEIGHT_TOLERANCE = 0.002
 
 
 def unwatched(components: Array) -> None:
@@ -56,6 +53,7 @@ class Ascent:
         self._descent, self._n_pseudo, self._watch = descent, n_pseudo, watch
         self._counts: PseudoCounts | None = None
         self._scores: list[float] = []
+        self._weights: list[Array] = []
         self.last = start if isinstance(start, Round) else Round(start, -np.inf)
         # For each round, the components' cost and penalty under the descent.
         self.records: list[tuple[float, float, float, bool]] = []
@@ -70,22 +68,20 @@ class Ascent:
 
     @property
     def converged(self) -> bool:
+        if self.last.converged is not None or self.n_rounds <= 3:
+            return self.n_rounds > 0 and bool(self.last.converged)
         gains = np.diff(self._scores[-3:])
         # A penalty may rightly lower the score. A target whose mass is learned may not.
         changes = np.abs(gains) if self._pull.learned is None else gains
-        return self.n_rounds > 2 and bool(
-            changes.max() < self._solver.model.tolerance or self._has_settled
-        )
+        # The weights' steps add up as a geometric series, for at most nine times the rounds so far.
+        earlier, latest = np.abs(np.diff(self._weights[-3:], axis=0)).max(axis=1)
+        ahead = latest**2 / max(earlier - latest, latest / (9 * self.n_rounds), 1e-300)
+        return bool(changes.max() < self._solver.model.tolerance and ahead < _WEIGHT_TOLERANCE)
 
     @property
     def _size(self) -> float:
         scale = self._solver.scale(self._data, self.last.parameters)
         return scale.n_samples * scale.row_size
-
-    @property
-    def _has_settled(self) -> bool:
-        move = self.last.move
-        return move < _SMALL_MOVE and move < _SMALL_MOVE * (self._size / _AMPLE) ** 2
 
     @property
     def objective(self) -> float:
@@ -130,6 +126,7 @@ class Ascent:
                 last = last._replace(parameters=self._penalize(self._descent, last.parameters))
             self.last = last
             self._scores.append(last.score)
+            self._weights.append(last.parameters.weights)
         return self
 
 

@@ -59,8 +59,7 @@ class Round(NamedTuple):
     score: float
     state: Any = None  # the solver's own, for its next round
     learned: Anchor | None = None  # what the data made of `Pull.learned`
-    # The components' mean squared move, in units of their sampling noise, if the solver knows it.
-    move: float = np.inf
+    converged: bool | None = None  # if the solver has a rule of its own
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,10 @@ def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
     counts = (given + found)[:n_classes] + _SMOOTHING * used
     # Back from tf-idf to tokens: each word regains the frequency that it has in the corpus.
     everything = (given + found).sum(axis=0) + size * _SMOOTHING * used
-    topics = normalize(counts / everything * (totals + 0.5 * used))
+    unseen = 1 - np.minimum(n_containing, 1)  # together, as frequent as the words of one row
+    n_single = np.maximum(1 - np.abs(n_containing - 1), 0).sum()
+    added = 0.5 * used + unseen * min(n_single / max(unseen.sum(), 1), 0.5)
+    topics = normalize(counts / everything * (totals + added))
     rows = _HOLD * (
         tokens[:n_classes] / totals.sum() * context.n_samples + own.sum(axis=1)[:n_classes]
     )

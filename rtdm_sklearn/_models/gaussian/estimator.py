@@ -152,7 +152,7 @@ class RegularizedTensorGMM(MomentEstimator):
         feature_names: Any = None,
         max_iter: int = 300,
         tol: float = 1e-2,
-        refine_iter: int | str = 0,
+        refine_iter: int | str = "auto",
         robust: bool = True,
         reg_covar: float = 0.0,
         means_init: ArrayLike | None = None,

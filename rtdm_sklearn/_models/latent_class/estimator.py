@@ -105,7 +105,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         feature_names: Any = None,
         max_iter: int = 300,
         tol: float = 1e-2,
-        refine_iter: int | str = 0,
+        refine_iter: int | str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:

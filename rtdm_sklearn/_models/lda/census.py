@@ -15,6 +15,9 @@ from .moments import SMOOTHING
 _LONG = 1000
 # Fixed: a row is wholly fractional once rounding would move this share of its tokens.
 _FRACTIONAL = 0.1
+# Derived: a vocabulary fixed on a quarter more rows has over this many empty columns for each word
+# of one document.
+_RARER_SHARE = 0.2
 
 
 class Census(NamedTuple):
@@ -48,6 +51,26 @@ class Census(NamedTuple):
         n_containing, used = self.scale * self.n_containing, self.used
         unseen = 1 + used @ ramp(n_containing, 2, 1) / (SMOOTHING * n_topics)
         return used + (1 - used) * unseen / max(np.sum(1 - used), unseen)
+
+    @property
+    def testable(self) -> Array:
+        """(D,) how far each word would still be a column, had one of its documents been new.
+
+        A vectorizer drops the words of too few training documents, from new documents too. So a
+        word counts only as far as there are rarer columns, as in a vocabulary fixed beforehand.
+        """
+        counts = self.scale * self.n_containing
+        ordered = np.sort(counts)
+        sums = np.r_[0, np.cumsum(ordered)]
+
+        def shortfall(level: Array) -> Array:
+            size = np.searchsorted(ordered, level)
+            return size * level - sums[size]
+
+        # Columns with one document fewer or less, and with as many, both without a jump.
+        rarer = shortfall(counts) - shortfall(counts - 1)
+        alike = shortfall(counts + 1) - shortfall(counts) - rarer
+        return np.clip(ratio(rarer, _RARER_SHARE * alike) ** 2, 1e-9, 1)
 
 
 def ordinary_weights(block: Block) -> tuple[Array, Array]:

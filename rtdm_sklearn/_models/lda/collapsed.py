@@ -29,12 +29,15 @@ from .kernels import kernels, useful_threads
 from .moments import topic_parameters
 from .tiles import cut
 
-# Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's mass, as a share of the uniform one; the
-# least count for each word in use; and the share by which the score overrates a topic's own counts,
+# Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's least mass, as a share of the uniform
+# one; the least count for each word in use; and the share by which the score overrates a topic's own counts,
 # because an entry that is left out has still helped to place the other tokens of its word.
 _CORPUS_SHARE = 0.25
 _LEAST_COUNT = 0.04
 _OWN_BIAS = 0.3
+# Tuned on stackoverflow and the opioids review. That bias is largest in short documents, so the
+# corpus gives each word in use at least this count, divided by the documents' length.
+_SHORT_COUNT = 0.8
 # Tuned on planted topics: that bias fades once a topic has this many tokens for each word in use.
 _MANY_COUNTS = 10.0
 # Tuned on the two reviews and on halves of bbc_news and 20newsgroups: the counts that temper a
@@ -54,6 +57,19 @@ _FIRST_ROUNDS = 3
 # round carries on by this much of their last move, but leaves each at least this much of itself.
 _MOMENTUM = 0.8
 _LEAST_KEPT = 0.3
+# Tuned on the benchmark corpora. The topics have converged when a round moves them by a sixth of
+# their sampling error, and no weight by more than the second number.
+_SMALL_MOVE = 0.03
+_SMALL_STEP = 5e-4
+# Tuned on the same. Below this many tokens, rounds are cheap, so the move must be smaller at first.
+# Leaving entries out is no true ascent, and on so few tokens it can wander for ever. So both limits
+# widen as the rounds pass this number.
+_AMPLE_TOKENS = 3e5
+_PATIENCE = 30
+# Tuned on the same: the squared move in units of noise, and the tokens, that each halve the share
+# of the moments' topics in the answer.
+_FAR_MOVE = 12.0
+_MANY_TOKENS = 1e5
 UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
 
 
@@ -68,6 +84,7 @@ class Counted:
 class Evidence(NamedTuple):
     blocks: Rows  # of `Counted`
     spread: Array  # (D,) each word's part in the uniform source
+    testable: Array  # (D,) each word's part in the leave-one-out score
     damping: Array  # (D,) multiplies each word's counts
     carried: Carried | None = None
 
@@ -125,6 +142,7 @@ class State(NamedTuple):
     counts: Array  # (D, K) the real tokens
     carried: Array  # (D, K), or (1, K) of zeros: those of them whose rows are gone
     topics: Array  # (K, D) as the M-step left them, before any other penalty
+    n_rounds: int = 0
 
 
 class _Rows(NamedTuple):
@@ -191,22 +209,30 @@ def _target_masses(old: Array, explained: Array, own: Array, row_size: float) ->
 
 
 def _learn_masses(
-    prior: Prior, read: Array, tokens: Array, by_source: Array, smoothing: bool
+    prior: Prior, read: Array, tested: Array, tokens: Array, by_source: Array, smoothing: bool
 ) -> Array:
     """At the best masses, each source explains as many tokens for its mass as the counts do.
 
     Of each topic's ``tokens``, this round has ``read`` some, and steps by their share.
     """
     masses, given, heaviest = prior.masses.copy(), prior.given.sum(axis=0), HEAVIEST * tokens.mean()
-    own = np.maximum(read - by_source.sum(axis=0), 1e-9 * read.sum())
+    own = np.maximum(tested - by_source.sum(axis=0), 1e-9 * tested.sum())
     own /= np.maximum(tokens + given, own)
-    bias = _OWN_BIAS / (1 + (tokens.mean() / np.minimum(prior.seen, 1).sum() / _MANY_COUNTS) ** 2)
-    own /= 1 + bias * tokens / (tokens + given + masses.sum(axis=0))
+    n_used = np.minimum(prior.seen, 1).sum()
+    bias = _OWN_BIAS / (1 + (tokens.mean() / n_used / _MANY_COUNTS) ** 2)
+    bias *= tokens / (tokens + given + masses.sum(axis=0))
     if smoothing:
-        step = _step(by_source[:TARGET].sum() / (masses[:TARGET].sum(axis=0) @ own))
+        # Smoothing competes with all the rest, since a target at its cap may do better than counts.
+        rest = tokens + given + masses[TARGET:].sum(axis=0)
+        usual = own / (1 + bias) * (tokens + given) + by_source[TARGET:].sum(axis=0)
+        usual /= rest + 1e-300
+        step = _step(ratio(by_source[:TARGET].sum(), masses[:TARGET].sum(axis=0) @ usual))
         uniform = max(min(step * masses[UNIFORM, 0], heaviest), _least_smoothing(prior.seen))
-        masses[:TARGET] = uniform * np.c_[[1, _CORPUS_SHARE]]
+        least = _CORPUS_SHARE * uniform + _SHORT_COUNT * n_used / prior.row_size
+        corpus = masses[CORPUS, 0] * _step(ratio(by_source[CORPUS].sum(), masses[CORPUS] @ usual))
+        masses[:TARGET] = np.c_[[uniform, max(least, min(corpus, heaviest))]]
     if (held := masses[TARGET] > 0).any():
+        own /= 1 + bias / 2  # a target that is trusted too far costs more than smoothing does
         new = _target_masses(
             masses[TARGET:, held], by_source[TARGET:, held], own[held], prior.row_size
         )
@@ -298,14 +324,34 @@ def _begin(evidence: Evidence, last: Round, pull: Pull, smoothing: float | None)
     return State(prior, tokens, totals, effective, documents, counts, carried, start.components)
 
 
-def _squared_move(before: State, after: State) -> float:
-    """The topics' mean squared move in units of their sampling noise, which is Poisson's."""
+def _squared_moves(topics: Array, after: State) -> tuple[Array, Array]:
+    """Each topic's squared move from ``topics``, and that of its sampling noise (Poisson's)."""
     inverse = 1 / after.topics.T
-    move = np.subtract(after.topics.T, before.topics.T)
+    move = np.subtract(after.topics.T, topics.T)
     move *= move
     move *= inverse
-    noise = np.einsum("wk,wk->k", after.counts, inverse) @ (1 / after.totals)
-    return float(np.ones(len(move)) @ move @ after.totals / noise)
+    noise = np.einsum("wk,wk->k", after.counts, inverse) / after.totals
+    return np.ones(len(move)) @ move * after.totals, noise
+
+
+def worth_keeping(start: Array, end: State) -> Array:
+    """(K,) the share of the topics ``start`` in the best guess, after EM has led them to ``end``.
+
+    Two noisy estimates of one topic are best averaged. That fades as they differ by more than
+    their noise, and as the tokens grow many.
+    """
+    moves, noise = _squared_moves(start, end)
+    return 0.5 * ratio(noise, noise + moves / _FAR_MOVE) / (1 + end.tokens.sum() / _MANY_TOKENS)
+
+
+def _has_converged(before: State, after: State) -> bool:
+    widening = (after.n_rounds / _PATIENCE) ** 4
+    strictness = min((after.tokens.sum() / _AMPLE_TOKENS) ** 2 + widening / 30, 1)
+    step = np.abs(normalize(after.tokens + 1) - normalize(before.tokens + 1)).max()
+    if after.n_rounds <= 2 or step > _SMALL_STEP * (1 + widening):
+        return False
+    moves, noise = _squared_moves(before.topics, after)
+    return bool(moves.sum() < _SMALL_MOVE * strictness * noise.sum())
 
 
 def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | None) -> Round:
@@ -317,15 +363,16 @@ def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | Non
         topics = state.topics
     prior, dense = state.prior, partial(np.require, dtype=float, requirements=("C", "W"))
     tables = dense(topics.T), dense(state.effective), prior.target, prior.seen, prior.shift
+    tables += (evidence.testable,)
     step = partial(_count, (*tables, _SHIFT_COUNT, np.vstack([prior.rates, state.totals, alphas])))
     (score, own, exposure, by_source), documents = evidence.blocks.sweep(step, state.documents)
-    read = np.ones(len(own)) @ own
+    read, tested = np.ones(len(own)) @ own, evidence.testable @ own
     if evidence.damping.min() < 1:
         own = own * evidence.damping[:, None]
     counts = own if evidence.carried is None else own + state.carried
     tokens = read + state.carried.sum(axis=0)
     if last.state is not None:  # a start's counts do not hold the entries that were left out
-        masses = _learn_masses(prior, read, tokens, by_source, smoothing is None)
+        masses = _learn_masses(prior, read, tested, tokens, by_source, smoothing is None)
         prior = prior._replace(masses=masses)
     prior = _with_pull(prior, pull, tokens, topics)
     parameters, tokens, totals = posterior(counts, prior, alphas.sum())
@@ -335,5 +382,11 @@ def em_round(evidence: Evidence, last: Round, pull: Pull, smoothing: float | Non
         means = ratio(prior.target_counts(), masses).T
         learned = Anchor(np.where(np.isnan(pull.learned), np.nan, means), masses)
     counted = counts, state.carried, parameters.components
-    after = State(prior, tokens, totals, own / exposure, documents, *counted)
-    return Round(parameters, score / prior.seen.sum(), after, learned, _squared_move(state, after))
+    after = State(prior, tokens, totals, own / exposure, documents, *counted, state.n_rounds + 1)
+    return Round(
+        parameters,
+        score / (evidence.testable @ prior.seen),
+        after,
+        learned,
+        _has_converged(state, after),
+    )

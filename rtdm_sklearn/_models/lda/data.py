@@ -42,9 +42,13 @@ class Corpus(Data):
     def _counted(self) -> Rows:
         return self.blocks.map(Counted)
 
+    @cached_property
+    def testable(self) -> Array:
+        return self.screening.census.testable
+
     def evidence(self, blocks: Rows | None = None) -> Evidence:
         counted = self.at_hand or (blocks.map(Counted) if blocks else self._counted)
-        return Evidence(counted, self.spread, self.em_damping, self.carried)
+        return Evidence(counted, self.spread, self.testable, self.em_damping, self.carried)
 
     @property
     def em_damping(self) -> Array:

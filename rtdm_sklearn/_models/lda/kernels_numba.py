@@ -152,6 +152,7 @@ def count_tokens(
     target: Array,
     seen: Array,
     shift: Array,
+    testable: Array,
     shift_count: float,
     by_topic: Array,
     assigned: Array,
@@ -209,7 +210,7 @@ def count_tokens(
                 chance = total(joint) + 1e-300
                 factors[i] = counts[entry] / chance
                 weighted[i] = weights[row] * factors[i]
-                scored[0, entry] = weights[row] * counts[entry]
+                scored[0, entry] = testable[word] * weights[row] * counts[entry]
                 scored[1, entry] = chance / max(lengths[row] - tokens[i], 1e-300)
             for k in range(0, width, WIDTH):
                 counted, exposed = read(found, word, k), read(exposure, word, k)
@@ -225,7 +226,7 @@ def count_tokens(
                     counted += weighted[i] * joint
                     gate = load(state, row * gate_stride + gate_start + k)
                     exposed += weighted[i] * gate * load(state, place)
-                    term = weighted[i] * load(slopes, i * width + k)
+                    term = testable[word] * weighted[i] * load(slopes, i * width + k)
                     flat += term
                     by_others += term * others[i]
                 write(found, word, k, counted)

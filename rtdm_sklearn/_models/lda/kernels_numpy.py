@@ -90,6 +90,7 @@ def count_tokens(
     target: Array,
     seen: Array,
     shift: Array,
+    testable: Array,
     shift_count: float,
     by_topic: Array,
     assigned: Array,
@@ -110,6 +111,7 @@ def count_tokens(
     It sets ``assigned`` to the rows' new tokens. It adds the words' new tokens to ``found``; what
     divides those to give the next ``effective`` to ``exposure``; and the tokens that each part of
     the prior explains to ``by_source``. It returns each entry's weighted count and its probability.
+    In those two, each word counts as far as it is ``testable``.
     """
     (*rates, totals, prior), ones = by_topic, np.ones(masses.shape[1])
     lengths, gated, rows = masses @ ones, gates * masses, rows.astype(np.intp)
@@ -152,6 +154,8 @@ def count_tokens(
         exposure[word] += sp.csr_array((weighted, row, bounds), (len(word), len(masses))) @ gated
         places = count / chance, row, np.arange(len(row) + 1)
         assigned += sp.csc_array(places, (len(masses), len(row))) @ joint
+        scored[0, entries] *= each(testable[word])
+        weighted *= each(testable[word])
         by_source[:2] += by_topic[:2] * (np.array([weighted, weighted * others]) @ slope)
         if len(target) > 1:
             factors = np.array([weighted, weighted * (others + shift_count) * each(shift[word])])

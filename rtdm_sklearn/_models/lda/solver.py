@@ -23,7 +23,7 @@ from ..._core.stream import Folded, Stream, Summary, Update
 from ...exceptions import IdentifiabilityWarning
 from . import streams
 from .census import take_census, without_pseudo_documents
-from .collapsed import em_round, reordered, smoothed
+from .collapsed import TARGET, em_round, reordered, smoothed, worth_keeping
 from .comparison import scores, surely_gains
 from .concentration import choose_alpha0
 from .damping import damping_notes, word_damping
@@ -33,6 +33,7 @@ from .kernels import kernels
 from .moments import SMOOTHING, Documents, Subspace, find_subspace, topic_parameters
 from .pseudo import PseudoDocuments
 from .recovery import check_rank, decompose_sketch, misfit
+from .rare_words import with_good_turing
 from .screening import screen
 from .summary import to_summary
 from .themes import narrowed, rehoused
@@ -239,6 +240,20 @@ class TopicSolver(Solver[Corpus]):
     def line_search(
         self, data: Corpus, start: Parameters, last: Round, credit: float
     ) -> Parameters:
+        end = self._likeliest(data, start, last, credit)
+        prior, tokens = last.state.prior, last.state.tokens + 1e-9
+        given, learned = prior.given.sum(axis=0), prior.masses[TARGET:].sum(axis=0)
+        # The start knows nothing of a target.
+        kept = (tokens / (tokens + given + learned)) ** 2 * worth_keeping(
+            start.components, last.state
+        )
+        topics = end.components + kept[:, None] * (start.components - end.components)
+        end = end.replace(components=topics)
+        if self.model.smoothing is not None:
+            return end
+        return with_good_turing(data, end, tokens / (tokens + given))
+
+    def _likeliest(self, data: Corpus, start: Parameters, last: Round, credit: float) -> Parameters:
         """Move from the moments' answer only as far as the likelihood rises.
 
         The E-step is approximate, and its bias does not shrink with data. Where the model is
