@@ -40,7 +40,7 @@ def _fit_plain(solver: Solver, data: Data, settings: Settings) -> Result:
         return Result(plain, plain, "moments", data, data.notes)
     plain = solver.fit_likelihood(data)
     result = Result(plain, plain, "likelihood", data, data.notes)
-    if settings.refine_iter == "auto" and solver.likelihood_needs_no_moments:
+    if not cause or (settings.refine_iter == "auto" and solver.likelihood_needs_no_moments):
         return result
     message = (
         f"The moments cannot identify this model: {cause}. It was fitted by likelihood instead, "

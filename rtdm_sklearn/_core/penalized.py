@@ -39,7 +39,7 @@ def starts(solver: Solver, result: Result, penalty: Penalty | None) -> list[Para
 
 def finish(solver: Solver, result: Result, ascent: Ascent, credit: float = 0.0) -> Result:
     """``result``, with as much of a finished ascent as the rows support."""
-    end = ascent.last.parameters
+    end = ascent.closed().last.parameters
     if result.method == "moments":
         end = solver.line_search(result.data, result.parameters, ascent.last, max(credit, 0))
     return replace(

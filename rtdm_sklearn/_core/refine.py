@@ -109,6 +109,18 @@ class Ascent:
         self.records.append((point.loss, point.cost, point.penalty, True))
         return parameters.replace(components=point.components)
 
+    def closed(self) -> Ascent:
+        """With the solver's closing round, if it has one."""
+        if (start := self._solver.closing(self.last)) is not None:
+            self.last = self._step(start)
+        return self
+
+    def _step(self, start: Round) -> Round:
+        last = self._solver.em_step(self._data, start, self._pull)
+        if self._descent is None:
+            return last
+        return last._replace(parameters=self._penalize(self._descent, last.parameters))
+
     def pseudo_rows(self) -> Block:
         """The last round's pseudo-counts, as rows."""
         assert self._counts is not None and self._descent is not None
@@ -121,10 +133,7 @@ class Ascent:
         for _ in self._solver.track(range(self.n_rounds, total), "likelihood"):
             if rounds == "auto" and self.converged:
                 break
-            last = self._solver.em_step(self._data, self.last, self._pull)
-            if self._descent is not None:
-                last = last._replace(parameters=self._penalize(self._descent, last.parameters))
-            self.last = last
+            self.last = last = self._step(self.last)
             self._scores.append(last.score)
             self._weights.append(last.parameters.weights)
         return self

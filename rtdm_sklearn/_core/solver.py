@@ -116,6 +116,9 @@ class Solver(ABC, Generic[D]):
     @abstractmethod
     def prepare_stream(self, update: Update, after: Stream) -> D: ...
 
+    def closing(self, last: Round) -> Round | None:
+        return None
+
     def carry(self, result: Result, held: Block | None) -> Summary | None:
         """EM's statistics of all the rows but those ``held``, for a stream's next call."""
         return None

@@ -7,13 +7,28 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from .._core.arrays import Array
+from .._core.arrays import Array, normalize
 from .._core.labelled import class_name
-from .._core.penalty import Context, Penalty
+from .._core.penalty import Context, Penalty, assign
 from .._core.traced import section
 from ._label_answers import spread_over_answers
 from ._label_graph import spread_over_points
 from ._label_texts import spread_over_texts
+
+
+def _confirmed(context: Context) -> Array | None:
+    X, weights, codes, classes = context.labelled
+    if context.space.of_words:
+        return None
+    own = np.eye(len(classes))[:, codes] * weights
+    likelihoods = context.transform(X) / context.weights + 1e-30
+    places = assign(-own @ normalize(likelihoods))[: len(classes)]
+    frequencies = np.full(len(context.weights), own.sum() / len(classes))
+    frequencies[places] = own.sum(axis=1)
+    chances = normalize(likelihoods * frequencies)
+    surprise = -weights @ np.log(chances[np.arange(len(codes)), places[codes]])
+    expected = -weights @ np.sum(chances * np.log(chances), axis=1)
+    return places if surprise < 2 * expected + 6 else None
 
 
 class Labels(BaseEstimator):
@@ -54,9 +69,20 @@ class Labels(BaseEstimator):
             raise ValueError(
                 "Labels found no y. A regularizer that holds it needs requires_y=True."
             )
-        topics = context.space.nonnegative
+        topics, others = context.space.nonnegative, {}
         spread = spread_over_answers if topics else spread_over_points
-        target, weight, members = (spread_over_texts if context.space.of_words else spread)(context)
+        if (places := _confirmed(context)) is not None:
+            target, members = context.components[places], None
+            weight = np.bincount(context.labelled.codes, context.labelled.sample_weight)
+            others = {
+                name: context._plain.take(places)[name]
+                for name in context._others
+                if not context._plain.axes(name) == ()
+            }
+        else:
+            target, weight, members = (spread_over_texts if context.space.of_words else spread)(
+                context
+            )
         corner = 1e-18 * np.var(np.r_[target, context.components], axis=0).sum() + 1e-300
 
         def value(A: Array) -> Array:
@@ -77,4 +103,5 @@ class Labels(BaseEstimator):
             target=target,
             target_weight=weight,
             members=members,
+            other_targets=others,
         )

@@ -1,1 +1,1 @@
-"""Mixtures of spherical Gaussians."""
+"""Mixtures of Gaussians."""

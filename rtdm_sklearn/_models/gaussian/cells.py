@@ -19,7 +19,7 @@ _VERSION = 1
 class Cells(NamedTuple):
     means: Array  # (C, D)
     counts: Array  # (C,)
-    squares: Array  # (C,) the sum of squared distances from the mean
+    squares: Array  # (C,) the sum of squared distances from the mean; or (C, D, D), to merge
 
     def to_summary(self) -> Summary:
         return {"version": _VERSION} | self._asdict()
@@ -63,9 +63,8 @@ class Merging:
 
     def _unions(self, i: int) -> tuple[Array, Array]:
         means, counts, squares = self.cells
-        between = (
-            np.sum((means - means[i]) ** 2, axis=1) * counts * counts[i] / (counts + counts[i])
-        )
+        moves = (means - means[i]) * np.sqrt(counts * counts[i] / (counts + counts[i]))[:, None]
+        between = np.einsum("ci,ci->c" if squares.ndim == 1 else "ci,cj->cij", moves, moves)
         return counts + counts[i], squares + squares[i] + between
 
     def _row(self, i: int) -> Array:
@@ -106,5 +105,19 @@ def lost_likelihood(prior: Array, merging: Merging, i: int, counts: Array, squar
 
     apart = nats(cells.counts, cells.squares, prior)
     costs = nats(counts, squares, np.minimum(prior, prior[i])) - apart - apart[i]
+    costs[i] = np.inf
+    return costs
+
+
+def lost_by_shapes(prior: Array, merging: Merging, i: int, counts: Array, squares: Array) -> Array:
+    """The nats that are lost when two full Gaussians become one. Each has the scatter ``prior``."""
+
+    def nats(counts: Array, scatters: Array) -> Array:
+        covariances = (scatters + prior) / (counts + len(prior))[:, None, None]
+        return counts * (np.linalg.slogdet(covariances)[1] / 2 - np.log(counts))
+
+    alive, costs = merging.alive, np.full(len(counts), np.inf)
+    apart = nats(*(field[alive] for field in merging.cells[1:]))
+    costs[alive] = nats(counts[alive], squares[alive]) - apart - apart[alive[:i].sum()]
     costs[i] = np.inf
     return costs

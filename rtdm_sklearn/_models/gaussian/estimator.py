@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core.arrays import Array
 from ..._core.parameters import Parameters
 from ..._estimator import MomentEstimator
-from .density import reachable_gain
 from .model import MixtureModel
 from .shapes import SHAPES, count_parameters, precision_factors
 

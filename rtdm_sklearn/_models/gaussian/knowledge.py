@@ -16,8 +16,7 @@ from ..._core.model import MomentModel
 from ..._core.parameters import Parameters
 from ..._core.rows import Block
 from .data import Sample
-from .density import mixture_parameters, posterior
-from .shapes import as_shape, per_component
+from .shapes import as_shape, per_component, posterior, spheres
 
 # Fixed: a budget for each M-step under a penalty.
 _STEPS = 40
@@ -65,9 +64,7 @@ def at_targets(shape: str, data: Sample, start: Parameters) -> Parameters:
 def nearest_gate(means: Array, variance: float, X: Array) -> Array:
     """Each row's responsibilities under equal, narrow spheres at ``means``."""
     ones = np.ones(len(means))
-    return posterior(
-        "spherical", mixture_parameters(means, normalize(ones), _NARROW * variance * ones), X
-    )[0]
+    return posterior("spherical", spheres(means, normalize(ones), _NARROW * variance * ones), X)[0]
 
 
 def rows_that_left(

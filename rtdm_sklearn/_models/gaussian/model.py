@@ -15,11 +15,9 @@ from ..._core.parameters import Axes
 from ..._core.progress import Track
 from ..._core.spaces import Real
 from ..._input.arguments import check_flag, check_real
-from .density import mixture_parameters, posterior
 from .moments import decompose_sketch, sketch_points
 from .points import Sketch
-from .shaped_solver import ShapedSolver
-from .shapes import SHAPES, axes_of, check_size, draw
+from .shapes import SHAPES, axes_of, check_size, draw, posterior, spheres
 from .solver import MixtureSolver
 from .starts import check_given
 
@@ -75,7 +73,7 @@ class MixtureModel(MomentModel):
     ) -> Mapping[str, Array]:
         # The basis has K - 1 columns and gains a constant one, so this whitens for itself.
         means, weights, variance, _ = decompose_sketch(Sketch(**sums), basis)
-        return mixture_parameters(means, weights, np.full(len(weights), variance))
+        return spheres(means, weights, np.full(len(weights), variance))
 
     def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
         return posterior(self.covariance_type, params, X)[1]
@@ -89,4 +87,4 @@ class MixtureModel(MomentModel):
         return draw(self.covariance_type, params, n_samples, random)
 
     def _solver(self, track: Track) -> MixtureSolver:
-        return (MixtureSolver if self.covariance_type == "spherical" else ShapedSolver)(self, track)
+        return MixtureSolver(self, track)

@@ -85,6 +85,11 @@ class Points:
         """The points' coordinates in ``basis``."""
         return Points(np.zeros(basis.shape[1]), 0.0, Block(self.project(basis).T, self.weights))
 
+    def scaled(self, factors: Array) -> Points:
+        """The points, with each column multiplied by its factor."""
+        values = self._values @ sp.diags_array(factors)
+        return Points(self._offset * factors, 1.0, Block(values, self.weights))
+
     def dense(self, rows: Any) -> Array:
         values = self._values[rows]
         return (values.toarray() if sp.issparse(values) else values) - self._offset
@@ -95,6 +100,13 @@ class Points:
             values, exponents = self._values, range(1, highest + 1)
             return [with_values(values, values.data**p) for p in exponents], self._offset
         return list(accumulate([self.dense(np.s_[:])] * highest, mul)), 0 * self._offset
+
+    def squared_distances(self, means: Array) -> Array:
+        """(K, N): components first, like `project`."""
+        distances = self.project(-2 * means.T)
+        distances += self.norms
+        distances += np.sum(means**2, axis=1)[:, None]
+        return distances
 
     def scaled_distances(self, means: Array, scales: Array) -> Array:
         """(K, N) the squared differences from each mean, summed with its ``scales``."""

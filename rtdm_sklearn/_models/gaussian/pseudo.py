@@ -16,7 +16,6 @@ from ..._core.pseudo_data import follow
 from ..._core.rows import Block, JoinedRows, add
 from ..._core.traced import Linearized
 from .data import Sample
-from .density import mixture_parameters
 from .moments import (
     centralize,
     decompose_sketch,
@@ -27,6 +26,7 @@ from .moments import (
     sketch_points,
 )
 from .points import Points, Sketch
+from .shapes import spheres
 
 # Tuned on the paper's tasks: this many points, or so many for each component if that is more, did
 # what 300 did.
@@ -105,9 +105,7 @@ class PseudoPoints(PseudoRows):
         self._basis = subspace.basis
         self._real = Sketch(*(a - b for a, b in zip(subspace.sketch, own, strict=True)))
         means, weights, _, self._rotation = decompose_sketch(subspace.sketch, subspace.basis)
-        return mixture_parameters(
-            means + self._centre, weights, np.full(len(means), self._deviation**2)
-        )
+        return spheres(means + self._centre, weights, np.full(len(means), self._deviation**2))
 
     def reorder(self, order: Array) -> None:
         self._rotation = self._rotation[:, order]

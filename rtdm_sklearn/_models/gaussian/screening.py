@@ -17,7 +17,6 @@ from ..._core.screened import Lightened
 from ..._core.solver import Notes
 from ...exceptions import DataWarning
 from .cells import Cells
-from .density import squared_distances
 from .far_rows import Verdict, judge
 from .points import Points, squared_norms
 from .splitting import split
@@ -86,7 +85,7 @@ class Cut(NamedTuple):
         far = np.flatnonzero(kept < 1)
         if self.verdict is not None and len(far):
             points = self.points(Block(block.values[far], block.weights[far]))
-            cells = squared_distances(self.verdict.centres, points).argmin(axis=0)
+            cells = points.squared_distances(self.verdict.centres).argmin(axis=0)
             kept[far] = 1 - (1 - kept[far]) * (1 - self.verdict.restored[cells])
         return kept
 

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from ..._core.arrays import Array, chunks, converted
 from ..._core.parameters import Axes, Parameters
+from ..._core.rows import Block
 from .points import Points
 
 SHAPES = ("spherical", "diag", "tied", "full")
@@ -26,6 +27,10 @@ def axes_of(shape: str) -> Axes:
 def shaped(shape: str, means: Array, weights: Array, covariances: Array) -> Parameters:
     arrays = {"components": means, "weights": weights, "covariances": covariances}
     return Parameters(arrays, axes_of(shape))
+
+
+def spheres(means: Array, weights: Array, variances: Array) -> Parameters:
+    return shaped("spherical", means, weights, variances)
 
 
 def layout(shape: str, n_components: int, n_features: int) -> tuple[int, ...]:
@@ -76,19 +81,39 @@ def precision_factors(shape: str, covariances: Array) -> Array:
     return inverse_factors(covariances) if shape in ("tied", "full") else covariances**-0.5
 
 
+def normalized(joint: Array, gates: Array | None = None) -> tuple[Array, Array]:
+    """Responsibilities and log-densities, from the (K, N) log-joint, which is overwritten."""
+    if gates is not None:
+        joint += gates
+    top = joint.max(axis=0)
+    joint -= top
+    # Subnormal numbers slow both exp and the products that follow.
+    np.exp(np.maximum(joint, -200, out=joint), out=joint)
+    total = joint.sum(axis=0)
+    joint /= total
+    return joint, top + np.log(total)
+
+
 class Density:
-    """Gaussians of a shape other than spherical, around the centre that the points have."""
+    """Gaussians around the centre that the points have."""
 
     def __init__(self, shape: str, centred: Mapping[str, Array]) -> None:
         self.shape, self.means = shape, centred["components"]
         self.log_weights = np.log(centred["weights"])[:, None]
-        self.factors = precision_factors(shape, centred["covariances"])
-        roots = self.factors if shape == "diag" else np.diagonal(self.factors, axis1=-2, axis2=-1)
+        self.factors = roots = precision_factors(shape, centred["covariances"])
+        if shape in ("tied", "full"):
+            roots = np.diagonal(roots, axis1=-2, axis2=-1)
+        logs = np.log(2 * np.pi / roots**2)
         # Minus twice the log-density at each mean.
-        self.heights = np.sum(np.log(2 * np.pi / roots**2), axis=-1).reshape(-1, 1)
+        heights = logs * self.means.shape[1] if shape == "spherical" else logs.sum(axis=-1)
+        self.heights = heights.reshape(-1, 1)
 
     def distances(self, points: Points) -> Array:
         """(K, N) squared Mahalanobis distances."""
+        if self.shape == "spherical":
+            distances = points.squared_distances(self.means)
+            distances *= self.factors[:, None] ** 2
+            return np.maximum(distances, 0, out=distances)
         if self.shape == "diag":
             return points.scaled_distances(self.means, self.factors**2)
         distances = np.empty((len(self.means), len(points.weights)))
@@ -98,8 +123,19 @@ class Density:
             distances[:, part] = np.einsum("knd,knd->kn", whitened, whitened)
         return distances
 
-    def log_joint(self, points: Points) -> Array:
-        return self.log_weights - (self.distances(points) + self.heights) / 2
+
+def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
+    """Responsibilities, (N, K), and each row's log-density."""
+    centre = parameters["weights"] @ parameters["components"]
+    density = Density(shape, {**parameters, "components": parameters["components"] - centre})
+    covariances = per_component(shape, parameters)
+    variances = converted(covariances, min(covariances.ndim, 2), len(centre))
+    points = Points(centre, len(centre) * variances.min(), Block(X, np.ones(X.shape[0])))
+    joint = density.distances(points)
+    joint *= -0.5
+    joint += density.log_weights - density.heights / 2
+    responsibilities, densities = normalized(joint)
+    return np.ascontiguousarray(responsibilities.T), densities
 
 
 def draw(

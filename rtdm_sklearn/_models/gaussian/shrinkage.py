@@ -13,8 +13,8 @@ from scipy.special import expit, logit
 
 from ..._core.arrays import Array, chunks, converted, ratio
 from ..._core.rows import Rows
+from .expectation import Clusters, Influence, left_out
 from .points import Points
-from .scatter import Clusters, Influence, left_out
 from .shapes import inverse_factors
 
 # Fixed: the pseudo-rows that are tried; the steps that the log-odds of the weakening may take, and
@@ -28,6 +28,8 @@ _FEWER_ROWS = 4.0 ** np.arange(-10, -1)
 _FLAT_NATS = 10.0
 # Derived: at so many pseudo-rows, all covariances are one.
 _TIED_ROWS = 1e12
+# Fixed: a column that has varied in this many rows needs no ridge.
+_OFTEN = 12
 
 
 class Shrinkage(NamedTuple):
@@ -60,6 +62,9 @@ def _weakened(pooled: Array, weakening: Array, ridge: Array) -> Array:
 
 def covariances(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Array:
     (clusters, freedom, _), (rows, weakening, ridge, factor) = evidence, shrinkage
+    if shape == "spherical":  # a sphere with hardly any rows borrows the pooled variance
+        scatters, borrowed = np.maximum(clusters.scatters, 0), 2 / np.maximum(clusters.counts, 1)
+        return (scatters + borrowed * max(evidence.pooled, 0)) / (freedom + borrowed) + ridge
     if shape == "diag":
         scatters, pooled = np.maximum(clusters.scatters, 0), np.maximum(evidence.pooled, 0)
         return (scatters + rows * pooled) / (freedom + rows)[:, None] + ridge
@@ -78,7 +83,7 @@ def _influence(evidence: Evidence, k: Any, rows: Array, weakening: Array) -> Inf
 
 
 def influence(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Influence | None:
-    if shape == "diag":
+    if shape in ("spherical", "diag"):
         return None
     found = _influence(evidence, np.s_[:, None], shrinkage.rows, shrinkage.weakening)
     return found._replace(share=found.share * shrinkage.factor)
@@ -104,15 +109,18 @@ def _column_cost(counts: Array, squares: Array, fourth: Array, scale: Array, res
     return float(nats.sum() / 2)
 
 
-def ridge_for(clusters: Clusters, fourth: Array, floor: float) -> Array:
+def ridge_for(clusters: Clusters, fourth: Array, centre: Array, floor: float) -> Array:
     """(D,) a column that has seldom varied gains one deviation of the usual size."""
     total = clusters.freedom.sum()
     variances = np.maximum(converted(clusters.scatters, 2, fourth.shape[1]).sum(axis=0), 0) / total
-    real = variances / (variances + 1e-3 * floor)  # not just rounding
+    # A column in small units has a floor of its own.
+    squares = variances + clusters.counts @ clusters.means**2 / total + centre**2
+    floors = np.where(squares > 0, np.minimum(1e-10 * squares, floor), floor)
+    real = variances / (variances + 1e-3 * floors)  # not just rounding
     n_large = real * ratio((total * variances) ** 2, fourth.sum(axis=0))
-    seldom = np.exp(-n_large)
-    usual = ratio((1 - seldom) @ np.log(variances + floor), np.sum(1 - seldom))
-    return seldom * (np.exp(usual) if (seldom < 1).any() else floor) / total + 1e-3 * floor
+    seldom = np.maximum(1 - n_large / _OFTEN, 0) ** _OFTEN  # like exp(-n_large), but it reaches 0
+    usual = ratio((1 - seldom) @ np.log(variances + floors), np.sum(1 - seldom))
+    return seldom * (np.exp(usual) if (seldom < 1).any() else floor) / total + 1e-3 * floors
 
 
 def _choose_diagonal(evidence: Evidence, fourth: Array, ridge: Array) -> Shrinkage:
@@ -150,14 +158,15 @@ class _Candidates:
 
     def costs(self, points: Points, held: Any) -> tuple[Array, Any]:
         """A sweep's step: the left-out rows' weight, log-determinants and distances, (3, B, A)."""
-        shares, total = held[1], np.zeros((3, *self._heights.shape[1:]))
+        shares = ratio(held.shares, np.minimum(points.weights, 1))
+        total = np.zeros((3, *self._heights.shape[1:]))
         for k, mean in enumerate(self._evidence.clusters.means):
             moved = _influence(self._evidence, k, self.rows, self._weakenings)
             inside = np.flatnonzero(shares[k] > 0.02)
             for part in chunks(len(inside), len(mean), 1 << 18):
                 rows = inside[part]
                 weights = (shares[k, rows] - 0.02) * points.weights[rows]
-                own = shares[k, rows] * np.minimum(points.weights[rows], 1)
+                own = held.shares[k, rows]
                 squares = np.square((points.dense(rows) - mean) @ self._axes[k])
                 found, along, overall = left_out(squares @ self._precisions[k], own[:, None], moved)
                 total[0] += weights.sum()

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._core.arrays import Array, ratio
-from ..._core.evidence import Pull, shrink
+from ..._core.arrays import Array
+from ..._core.evidence import Pull
 from ..._core.parameters import NotIdentified, Parameters
+from ..._core.refine import Ascent, race
 from ..._core.result import Result
 from ..._core.rows import Block, Rows
 from ..._core.solver import MomentFit, Notes, Round, Solver
@@ -22,22 +22,16 @@ from ..._core.stream import Folded, Stream, Summary, Update
 from ...exceptions import IdentifiabilityWarning
 from . import knowledge, starts, streams
 from .data import Sample, sample
-from .density import Statistics, expect, expect_gated, maximize, mixture_parameters
+from .em import GaussianEM
 from .moments import find_subspace, signal_to_noise
 from .pseudo import PseudoPoints
 from .screening import outlier_notes, screen
-from .shapes import count_parameters
+from .shapes import as_shape, count_parameters, shaped, spheres
 from .summary import CentralMoments
 
 if TYPE_CHECKING:
     from .model import MixtureModel
 
-# Fixed: the most rounds that fit variances and weights alone, and the change that ends them.
-_CALIBRATION_ROUNDS = 10
-_CALIBRATED = 0.02
-# Fixed: EM without moments ends after this many rounds, or at this gain in nats a row.
-_LIKELIHOOD_ROUNDS = 100
-_SETTLED = 1e-4
 # Tuned on planted data and the paper's figure 1, in units of the largest eigenvalue that noise
 # alone would give. Under a weak signal, EM's fit wins by this many nats for each parameter.
 _WEAK_SIGNAL = 2.0
@@ -45,17 +39,13 @@ _CLEAR_SIGNAL = 3.0
 _DECISIVE_GAIN = 0.25
 # Tuned on pendigits and mnist5k: rows per component below which third moments are noisy, and
 # features per component from which a start within the basis costs only a few rounds of EM.
-FEW_ROWS = 100.5
+_FEW_ROWS = 100.5
 _MANY_FEATURES = 10
 # Tuned on planted data: a penalty may spend this share of the plain fit's lead over one cluster,
 # or this many nats a row.
 _BUDGET = 0.25
 # Tuned on six everyday tables: EM may move this share of the rows from their nearest known mean.
 _LEFT_SHARE = 0.12
-
-
-def _expect(data: Sample, parameters: Parameters, with_sums: bool = False) -> Statistics:
-    return data.points.sum(partial(expect, data.centred(parameters), with_sums))
 
 
 @dataclass(frozen=True)
@@ -68,20 +58,16 @@ class MixtureSolver(Solver[Sample]):
     def prepare(self, rows: Rows) -> Sample:
         return sample(screen(rows, self.model.n_components, self.model.leeway), rows)
 
-    def _maximize(
-        self, data: Sample, last: Parameters, statistics: Statistics, pulled: Array | None = None
-    ) -> Parameters:
-        found = maximize(data.centred(last), statistics, data.floor, pulled)
-        means = last.components if statistics.sums is None else found.components + data.centre
-        return found.replace(
-            components=means, covariances=found["covariances"] + self.model.reg_covar
-        )
+    @property
+    def _shape(self) -> str:
+        return self.model.covariance_type
 
-    def _given_start(self, data: Sample) -> Parameters | None:
-        model = self.model
-        if data.previous is not None or not model.has_start:
-            return None
-        return starts.given(data, model.n_components, model.means_init, model.weights_init)
+    def _em(self, data: Sample) -> GaussianEM:
+        return GaussianEM(data, self._shape, self.model.reg_covar, self.model.robust)
+
+    def _shaped(self, means: Array, weights: Array, covariances: Array) -> Parameters:
+        covariances = as_shape(self._shape, covariances, weights, means.shape[1])
+        return shaped(self._shape, means, weights, covariances)
 
     def _decompose(self, data: Sample) -> MomentFit:
         size, n_features = self.model.n_components, len(data.centre)
@@ -93,6 +79,8 @@ class MixtureSolver(Solver[Sample]):
             return MomentFit(data, None, cause)
         subspace = find_subspace(data.moments, size - 1, self.track)
         data = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
+        if self._shape != "spherical" and data.count <= _FEW_ROWS * size:
+            return MomentFit(data, None)  # so few rows would give a worse start than splitting
         try:
             signal = signal_to_noise(subspace)
         except NotIdentified as failure:
@@ -101,7 +89,10 @@ class MixtureSolver(Solver[Sample]):
             subspace.sketch._asdict(), subspace.basis
         ).values()
         variances = np.maximum(noise, max(1e-3 * data.variance, data.floor))
-        found = self.calibrate(data, mixture_parameters(means + data.centre, weights, variances))
+        em = self._em(replace(data, carried=data.carried and data.carried.as_spheres()))
+        found = em._replace(shape="spherical").calibrate(
+            spheres(means + data.centre, weights, variances)
+        )
         clear = size == 1 or signal[0] > _CLEAR_SIGNAL
         return MomentFit(replace(data, has_clear_signal=clear, signal=signal), found.sorted())
 
@@ -109,14 +100,18 @@ class MixtureSolver(Solver[Sample]):
         if self.model.has_start:
             return MomentFit(data, None)
         data, found, cause = self._decompose(data)
-        if found is None:
-            return MomentFit(data, None, cause)
+        if found is None or self._shape != "spherical":  # spheres are then only a start
+            return MomentFit(
+                replace(data, starts=(found,) if found else ()),
+                None,
+                cause * (self._shape == "spherical"),
+            )
         size, n_features, signal = self.model.n_components, len(data.centre), data.signal
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
         weak = size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL
         if weak or data.screening.clusters is not None:
             rival = self.fit_likelihood(data)
-            data = replace(data, by_likelihood=rival)
+            data = replace(data, starts=(rival,))
             gain = self.log_likelihood(data, rival) - self.log_likelihood(data, found)
             if gain > _DECISIVE_GAIN * (count_parameters(size, n_features) if weak else data.count):
                 cause = (
@@ -127,24 +122,24 @@ class MixtureSolver(Solver[Sample]):
                 return MomentFit(data, None, cause if weak else "a few far rows outweigh the rest")
         return MomentFit(data, found)
 
-    def _ascend(self, data: Sample, parameters: Parameters) -> tuple[float, Parameters]:
-        previous = -np.inf
-        for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
-            statistics = _expect(data, parameters, with_sums=True)
-            parameters = self._maximize(data, parameters, statistics)
-            if statistics.log_likelihood - previous < _SETTLED * data.count:
-                break
-            previous = statistics.log_likelihood
-        return round(statistics.log_likelihood / data.count, 6), parameters
+    def likelihood_starts(self, data: Sample) -> list[Parameters]:
+        model, size = self.model, self.model.n_components
+        if model.has_start and data.previous is None:
+            found = [starts.given(data, size, model.means_init, model.weights_init)]
+        else:
+            cells = starts.split_rows(data, size)
+            found = [*data.starts, starts.by_merging(data, size, cells)]
+            found.append(starts.with_far_clusters(data, size))
+            if self._shape != "spherical":
+                found.append(starts.in_standard_units(data, size))
+            if self._shape == "full":
+                found.append(starts.by_merging_shapes(data, size, cells))
+        return [s for s in (data.previous, *(s and self._shaped(*s.values()) for s in found)) if s]
 
     def fit_likelihood(self, data: Sample) -> Parameters:
-        if data.by_likelihood is not None:
-            return data.by_likelihood
-        if given := self._given_start(data):
-            return self._ascend(data, given)[1]
-        size = self.model.n_components
-        found = data.previous, starts.by_splitting(data, size), starts.with_far_clusters(data, size)
-        return max((self._ascend(data, s) for s in found if s), key=itemgetter(0))[1].sorted()
+        runs = [Ascent(self, data, start, Pull()) for start in self.likelihood_starts(data)]
+        found = race(runs, "auto", 3).closed().last.parameters
+        return found if self.model.has_start else found.sorted()
 
     def pseudo_rows(
         self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
@@ -152,20 +147,13 @@ class MixtureSolver(Solver[Sample]):
         return PseudoPoints(data, plain, n_pseudo, random)
 
     def calibrate(self, data: Sample, parameters: Parameters) -> Parameters:
-        for _ in range(_CALIBRATION_ROUNDS):
-            before, found = parameters, self._maximize(data, parameters, _expect(data, parameters))
-            parameters = knowledge.penalized("spherical", data, found, before)
-            ratios = parameters["covariances"] / before["covariances"]
-            change = np.abs(np.log(ratios)) @ parameters.weights
-            if change + np.abs(parameters.weights - before.weights).sum() < _CALIBRATED:
-                break
-        return parameters
+        return self._em(data).calibrate(parameters) if self._shape == "spherical" else parameters
 
     def scale(self, data: Sample, parameters: Parameters) -> Scale:
-        return Scale(data.n_samples, 1.0, data.centre, parameters["covariances"])
+        return self._em(data).scale(parameters)
 
     def log_likelihood(self, data: Sample, parameters: Parameters) -> float:
-        return _expect(data, parameters).log_likelihood
+        return self._em(data).log_likelihood(parameters)
 
     def likelihood_loss(self, data: Sample, plain: Parameters, parameters: Parameters) -> float:
         n_features = len(data.centre)
@@ -180,33 +168,24 @@ class MixtureSolver(Solver[Sample]):
         return float(lost / (_BUDGET * max(score - one_cluster, 1) + overfit))
 
     def em_step(self, data: Sample, last: Round, pull: Pull) -> Round:
-        step = partial(expect_gated, data.centred(last.parameters), pull.gate)
-        if pull.gate is None and last.state is None:
-            statistics, gates = _expect(data, last.parameters, with_sums=True), None
-        else:
-            statistics, gates = data.points.sweep(step, last.state)
-        counts, learned, cost = statistics.counts, None, 0.0
-        found = self._maximize(data, last.parameters, statistics)
-        if not pull.is_empty:
-            scale = self.scale(data, found)
-            means, learned, cost = shrink(self.model.space, found.components, counts, scale, pull)
-            found = self._maximize(data, last.parameters, statistics, means - data.centre)
-            masses = knowledge.total_masses(pull, learned, len(counts))
-            target, rows = knowledge.known(data, "covariances", masses)
-            variances = found["covariances"] + ratio(rows, rows + counts) * (
-                target - found["covariances"]
-            )
-            weights = knowledge.mixing_weights(data, counts, masses)
-            found = found.replace(weights=weights, covariances=variances)
-        found = knowledge.penalized("spherical", data, found, last.parameters)
-        return Round(found, (statistics.log_likelihood - cost) / data.count, gates, learned)
+        return self._em(data).step(last, pull)
+
+    def closing(self, last: Round) -> Round | None:
+        tails = last.state.tails
+        return (
+            last._replace(state=last.state._replace(closing=True))
+            if tails and tails.weight
+            else None
+        )
 
     def start_at(
         self, data: Sample, plain: Parameters, components: Array, held: Array
     ) -> Parameters:
-        variances = np.full(len(components), plain.weights @ plain["covariances"])
-        start = super().start_at(data, plain, components, held).replace(covariances=variances)
-        return knowledge.at_targets("spherical", data, start)
+        # The plain clusters may be quite other ones, so only their mean variance is kept.
+        ones = np.ones(len(components))
+        variances = plain.weights @ self.scale(data, plain).variances * ones
+        start = self._shaped(components, ones / len(ones), variances)
+        return knowledge.at_targets(self._shape, data, start)
 
     def kept_to_targets(self, data: Sample, target: Array, free: Round) -> Callable | None:
         """Known means of all clusters say what the groups are, Gaussian or not."""
@@ -219,15 +198,17 @@ class MixtureSolver(Solver[Sample]):
 
     def second_start(self, data: Sample) -> Parameters | None:
         size, n_features = self.model.n_components, len(data.centre)
-        if data.count <= FEW_ROWS * size or data.by_likelihood is not None:
-            return self.fit_likelihood(data)
-        if data.subspace is None or size == 1 or n_features < _MANY_FEATURES * size:
-            return None
-        return starts.by_splitting(data, size, data.subspace.basis)
+        if data.starts or size == 1:
+            return data.starts[0] if data.starts else None
+        if data.subspace and data.count > _FEW_ROWS * size and n_features >= _MANY_FEATURES * size:
+            return starts.within_basis(data, size, data.subspace.basis)
+        return starts.by_merging(data, size, starts.split_rows(data, size))
 
     def _repeated(self, data: Sample, parameters: Parameters) -> Array:
         """Components nearer than two deviations form a single bump; the lighter one is spare."""
         means, variances = parameters.components, parameters["covariances"]
+        if self._shape != "spherical":  # shapes can tell equal means apart
+            return np.zeros(len(means), bool)
         close = cdist(means, means, "sqeuclidean") < 4 * np.minimum.outer(variances, variances)
         ranks = np.argsort(parameters.heaviest_first())
         return (close & np.greater.outer(ranks, ranks)).any(axis=1) & data.has_clear_signal
@@ -261,6 +242,12 @@ class MixtureSolver(Solver[Sample]):
         return streams.prepare(update, after, self.model.n_components, self.model.leeway)
 
     def carry(self, result: Result, held: Block | None) -> Summary | None:
-        if held is None and result.penalties is None:  # then the answer itself says as much
-            return None
-        return streams.carry(result.data, result.parameters, held).to_summary()
+        state, data = result.state, result.data
+        if (
+            held is None
+            and state is None
+            and result.penalties is None
+            and self._shape == "spherical"
+        ):
+            return None  # the answer itself says as much
+        return streams.carry(data, self._em(data).density(result.parameters), state, held)

@@ -9,7 +9,6 @@ import numpy as np
 from ..._core.arrays import Array, ratio
 from ..._core.rows import Rows
 from .cells import Cells, Merging, added_squares
-from .density import squared_distances
 from .points import Points
 
 # Tuned on planted data and pendigits.
@@ -17,7 +16,7 @@ CELLS_PER_COMPONENT = 3
 
 
 def _membership(centres: Array, points: Points) -> tuple[Array, Array]:
-    distances = squared_distances(centres, points)
+    distances = points.squared_distances(centres)
     # Cells tie exactly on gridded data; rounding must not choose between them.
     nearest = distances <= distances.min(axis=0) + 1e-10 * np.sum(centres**2, axis=1).max()
     return nearest * (points.weights / nearest.sum(axis=0)), np.maximum(distances, 0)

@@ -1,4 +1,4 @@
-"""Spherical mixtures from which EM may begin."""
+"""Mixtures from which EM may begin."""
 
 from __future__ import annotations
 
@@ -10,11 +10,17 @@ import numpy as np
 
 from ..._core.arrays import Array, normalize, ratio
 from ..._core.parameters import Parameters
-from .cells import Cells
+from .cells import Cells, Merging, lost_by_shapes
 from .data import Sample
-from .density import mixture_parameters, squared_distances
 from .points import Points
+from .shapes import Density, shaped, spheres
+from .expectation import EStep
 from .splitting import merge, split
+
+# Tuned on planted data: a ratio of the columns' variances at which the widest hides the others.
+_UNEVEN = 400.0
+# Fixed: the share of a sphere that keeps the pooled covariance of cells invertible.
+_ROUNDING = 0.1
 
 
 def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
@@ -22,22 +28,64 @@ def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
     usual = squares.sum() / data.count if pooled else np.median(ratio(squares, counts))
     variances = np.full(len(means), usual) if pooled else (squares + usual) / (counts + 1)
     variances = np.maximum(variances / means.shape[1], data.floor)
-    return mixture_parameters(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
+    return spheres(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
 
 
 def _at(data: Sample, means: Array, weights: Array, variance: float) -> Parameters:
-    return mixture_parameters(means, weights, np.full(len(means), max(variance, data.floor)))
+    return spheres(means, weights, np.full(len(means), max(variance, data.floor)))
 
 
-def by_splitting(data: Sample, size: int, basis: Array | None = None) -> Parameters:
-    """From the rows, or from their coordinates in ``basis``."""
-    points, carried = data.screening.points, data.carried
-    if basis is None:
-        return _from_cells(data, merge(split(points, len(data.centre), size).joined(carried), size))
+def split_rows(data: Sample, size: int) -> Cells:
+    return split(data.screening.points, len(data.centre), size).joined(data.cells)
+
+
+def by_merging(data: Sample, size: int, cells: Cells) -> Parameters:
+    return _from_cells(data, merge(cells, size))
+
+
+def within_basis(data: Sample, size: int, basis: Array) -> Parameters:
+    """From splitting and merging the rows' coordinates, which is cheaper on wide rows."""
+    points, carried = data.screening.points, data.cells
     cells = split(points.map(methodcaller("within", basis)), basis.shape[1], size)
     means, counts, _ = merge(cells._replace(means=cells.means @ basis.T).joined(carried), size)
     within = data.variance - counts @ np.mean(means**2, axis=1) / data.count
     return _at(data, means + data.centre, normalize(counts + 1e-9 * data.count), within)
+
+
+def by_merging_shapes(data: Sample, size: int, cells: Cells) -> Parameters | None:
+    """Full Gaussians, from merging ``cells`` by their shapes (Banfield and Raftery 1993)."""
+    width = len(data.centre)
+    if len(cells.counts) <= size or data.carried or data.count < size * width:
+        return None
+    pooled = max(cells.squares.sum() / data.count / width, data.floor) * np.eye(width)
+    alike = shaped("tied", cells.means, normalize(cells.counts), pooled)
+    sums = data.screening.points.sweep(EStep(Density("tied", alike)), None)[0]
+    counts, means, scatters = sums.clusters(cells.means)
+    # Each cell gains a row for each feature, of the pooled covariance made a little rounder.
+    prior = width * (scatters.sum(axis=0) / data.count + _ROUNDING * pooled)
+    merging = Merging(Cells(means, counts + 1e-9, scatters), partial(lost_by_shapes, prior))
+    means, counts, scatters = merging.down_to(size)
+    covariances = (scatters + prior) / (counts + width)[:, None, None]
+    return shaped("full", means + data.centre, normalize(counts), covariances)
+
+
+def _column_powers(points: Points) -> Array:
+    return np.array(points.power_sums(np.zeros((1, points.n_features)), points.weights[None]))
+
+
+def in_standard_units(data: Sample, size: int) -> Parameters | None:
+    """Diagonal Gaussians from a splitting of the standardised columns, if those are uneven."""
+    points = data.screening.points
+    _, squares, fourth = points.sum(_column_powers)[:, 0]
+    # The size of a column's deviations where it has some: a column that seldom varies stays small.
+    variances, varying = ratio(fourth, squares), squares > 1e-20 * data.count * data.centre**2
+    if data.carried or not varying.any() or np.ptp(np.log(variances[varying])) < np.log(_UNEVEN):
+        return None
+    units = np.sqrt(np.where(varying, variances, variances[varying].min()))
+    cells = merge(split(points.map(methodcaller("scaled", 1 / units)), len(units), size), size)
+    within = max(cells.squares.sum() / data.count / len(units), 1e-10) * units**2
+    weights = normalize(cells.counts + 1e-9 * data.count)
+    return shaped("diag", data.centre + cells.means * units, weights, np.tile(within, (size, 1)))
 
 
 def with_far_clusters(data: Sample, size: int) -> Parameters | None:
@@ -67,11 +115,16 @@ def given(data: Sample, size: int, means: Any, weights: Any) -> Parameters:
     weights = normalize(weights + 1e-9)
     if means is None:
         ranks = np.argsort(np.argsort(-weights, kind="stable"))
-        return by_splitting(data, size).sorted().take(ranks).replace(weights=weights)
+        return (
+            by_merging(data, size, split_rows(data, size))
+            .sorted()
+            .take(ranks)
+            .replace(weights=weights)
+        )
     means = np.array(means, dtype=float)
     squares = data.points.sum(partial(_nearest_squares, means - data.centre))
     return _at(data, means, weights, squares / data.count / means.shape[1])
 
 
 def _nearest_squares(centred_means: Array, points: Points) -> float:
-    return float(points.weights @ squared_distances(centred_means, points).min(axis=0))
+    return float(points.weights @ points.squared_distances(centred_means).min(axis=0))

@@ -32,8 +32,8 @@ from .inference import topic_tokens
 from .kernels import kernels
 from .moments import SMOOTHING, Documents, Subspace, find_subspace, topic_parameters
 from .pseudo import PseudoDocuments
-from .recovery import check_rank, decompose_sketch, misfit
 from .rare_words import with_good_turing
+from .recovery import check_rank, decompose_sketch, misfit
 from .screening import screen
 from .summary import to_summary
 from .themes import narrowed, rehoused

@@ -1,0 +1,184 @@
+"""The E-step, for all four shapes of covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.arrays import Array, chunks, converted, ratio
+from ..._core.rows import Block
+from .cells import Cells
+from .points import Points
+from .shapes import Density, normalized
+from .tails import Tails, histogram
+
+# Fixed: a row adds nothing to a component in which it has less than this share.
+_NEGLIGIBLE = 1e-12
+
+
+class Clusters(NamedTuple):
+    """Groups of rows. Their scatter matrices are in the layout of the covariances."""
+
+    counts: Array  # (K,)
+    means: Array  # (K, D)
+    scatters: Array  # (K,), (K, D) or (K, D, D), about the means
+
+    @property
+    def freedom(self) -> Array:
+        return np.maximum(self.counts - 1, self.counts / 3)  # each mean has used up a row
+
+    def as_spheres(self) -> Clusters:
+        return self._replace(scatters=converted(self.scatters, 1, self.means.shape[1]))
+
+    def cells(self) -> Cells:
+        squares = self.means.shape[1] * self.as_spheres().scatters
+        return Cells(self.means, self.counts, np.maximum(squares, 0))
+
+    def outer(self, vectors: Array) -> Array:
+        if self.scatters.ndim == 3:
+            return vectors[:, :, None] * vectors[:, None, :]
+        return vectors**2 if self.scatters.ndim == 2 else np.mean(vectors**2, axis=1)
+
+    def times(self, factors: Array, arrays: Array) -> Array:
+        return factors.reshape(-1, *[1] * (self.scatters.ndim - 1)) * arrays
+
+
+class Sums(NamedTuple):
+    """Sums of powers of the rows' differences from each component's mean. They add."""
+
+    log_likelihood: Array
+    counts: Array
+    masses: Array  # the counts, with far rows lightened, as they are in the powers
+    first: Array
+    second: Array
+    fourth: Array  # (K, D); spheres need none
+    distances: Array = 0.0  # their `tails.histogram`
+
+    def clusters(self, means: Array) -> Clusters:
+        moves = ratio(self.first, (self.masses * (self.masses > 1e-8))[:, None])
+        found = Clusters(self.counts, means + moves, self.second)
+        scatters = self.second - found.times(self.masses, found.outer(moves))
+        return found._replace(scatters=found.times(ratio(self.counts, self.masses), scatters))
+
+
+class Influence(NamedTuple):
+    """How a row has moved the component that it is in. Each is (K, 1)."""
+
+    counts: Array  # the rows behind the mean
+    freedom: Array  # the rows behind the covariance
+    share: Array  # of the row's outer product, in the covariance
+
+
+class Held(NamedTuple):
+    """What a block keeps from one round to the next. Each is (K, N), or None."""
+
+    log_gates: Any
+    shares: Any
+
+
+class EStep(NamedTuple):
+    """Call it on a block, as a step of `Rows.sweep`.
+
+    Given their ``influence``, the rows are scored as if they had not been fitted. To assign them so
+    too made EM swing, and agree less with known classes.
+    """
+
+    density: Density
+    # They decide which cluster a row is in. None means Gaussian ones, and no histogram.
+    tails: Tails | None = None
+    lightens: bool = False  # whether they also lighten far rows within a cluster
+    influence: Influence | None = None
+    gate: Callable[[Array], Array] | None = None
+    moves_means: bool = True
+
+    def _posterior(self, distances: Array, heights: Array, gates: Any) -> tuple[Array, Array]:
+        joint = (self.tails or Tails()).costs(distances, self.density.means.shape[1]) * -0.5
+        joint += self.density.log_weights - heights / 2
+        return normalized(joint, gates)
+
+    def __call__(self, points: Points, held: Held | None) -> tuple[Sums, Held]:
+        density, size = self.density, points.n_features
+        gates, last = held or (self.gate and _log_gates(self.gate, points), None)
+        distances = density.distances(points)
+        shares, densities = self._posterior(distances, density.heights, gates)
+        if self.influence is not None and last is not None:
+            new, along, overall = left_out(distances, last, self.influence)
+            heights = density.heights + np.log(along) + size * np.log(overall)
+            densities = self._posterior(new, heights, gates)[1]
+        members, counted = shares * points.weights, 0.0
+        counts = members.sum(axis=1)
+        if self.tails is not None:
+            counted = histogram(np.einsum("kn,kn->n", shares, distances), points.weights, size)
+            if self.lightens and self.tails.weight:
+                members *= self.tails.row_weights(distances, size)
+        powers = self._powers(points, members, distances)
+        sums = Sums(points.weights @ densities, counts, members.sum(axis=1), *powers, counted)
+        kept = shares * np.minimum(points.weights, 1) if density.shape in ("tied", "full") else None
+        return sums, Held(gates, kept)
+
+    def _powers(self, points: Points, members: Array, distances: Array) -> list[Array]:
+        density, means = self.density, self.density.means
+        if density.shape == "spherical":
+            second = np.einsum("kn,kn->k", members, distances) / density.factors**2 / means.shape[1]
+            if not self.moves_means:
+                return [0 * means, second, 0.0]
+            return [points.pull(members) - members.sum(axis=1)[:, None] * means, second, 0.0]
+        if density.shape == "diag":
+            return points.power_sums(means, members)
+        first, fourth = np.zeros((2, *means.shape))
+        second = np.zeros((*means.shape, means.shape[1]))
+        for part in chunks(len(points.weights), means.shape[1], 1 << 20):
+            values, least = points.dense(part), _NEGLIGIBLE * points.weights[part]
+            for k, weights in enumerate(members[:, part]):
+                rows = np.flatnonzero(weights > least)
+                differences, weights = values[rows] - means[k], weights[rows]
+                first[k] += weights @ differences
+                fourth[k] += weights @ np.square(np.square(differences))
+                differences *= np.sqrt(weights)[:, None]
+                second[k] += differences.T @ differences
+        return [first, second, fourth]
+
+    def of_carried(self, carried: Clusters) -> Sums:
+        """Each of a stream's cells goes whole to the component most like it.
+
+        Shared out, it would pull two components together.
+        """
+        density, (counts, means, scatters) = self.density, carried
+        factors, size = density.factors, len(density.means)
+        if scatters.ndim == 3:
+            precisions = factors @ factors.swapaxes(-1, -2)
+        else:
+            precisions = factors**2 * (means.shape[1] if scatters.ndim == 1 else 1)
+        spread = precisions.reshape(-1, scatters[0].size) @ scatters.reshape(len(counts), -1).T
+        centres = Points(np.zeros(means.shape[1]), 0.0, Block(means, counts))
+        costs = density.distances(centres) + spread / counts + density.heights
+        owners = costs.argmin(axis=0)
+        members, moves = np.eye(size)[:, owners], means - density.means[owners]
+        second = scatters + carried.times(counts, carried.outer(moves))
+        squares = np.diagonal(second, axis1=1, axis2=2) if second.ndim == 3 else second
+        return Sums(
+            counts @ normalized(density.log_weights - costs / 2)[1],
+            members @ counts,
+            members @ counts,
+            members @ (counts[:, None] * moves) * self.moves_means,
+            np.tensordot(members, second, 1),
+            members @ (3 * squares.T**2 / counts).T,  # as for a Gaussian
+        )
+
+
+def _log_gates(gate: Callable[[Array], Array], points: Points) -> Array:
+    return np.log(np.maximum(gate(points.given).T, 1e-300))
+
+
+def left_out(distances: Array, own: Array, influence: Influence) -> tuple[Array, Array, Array]:
+    """Sherman and Morrison's correction for rows that are taken out, at weight ``own``.
+
+    Returns their distances, and the covariance's factor along them and in all directions.
+    """
+    counts, freedom, share = influence
+    further = counts / np.maximum(counts - own, counts / 3)
+    along = np.maximum(1 - share * own * further * distances, 1e-6)
+    overall = freedom / np.maximum(freedom - own, freedom / 3)
+    return further**2 * distances / (along * overall), along, overall
