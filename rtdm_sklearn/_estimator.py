@@ -8,10 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -19,26 +18,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._core.advance import advance, resume
-from ._core.arrays import Array
-from ._core.classes import class_shares, likeliest
-from ._core.fit import fit
-from ._core.generic.sums import map_rows
-from ._core.labelled import Labelled, class_name, joined
-from ._core.model import MomentModel
-from ._core.parameters import Parameters
-from ._core.penalty import check_before_fit, requires_y
-from ._core.progress import progress_bar, untracked
-from ._core.result import Result, Settings
-from ._core.rows import Block
-from ._core.solver import Notes, Solver
-from ._core.spaces import Space
-from ._core.stream import Stream, Update
-from ._core.widening import widened
-from ._input import arguments as check
-from ._input.blocks import Form, Source, make_block
-from ._input.labels import checked, read_labelled
-from ._input.reading import is_dask, read
+from ._data import arguments as check
+from ._data.blocks import Form, Source, make_block
+from ._data.labels import Labelled, checked, joined, read_labelled
+from ._data.reading import is_dask, read
+from ._data.rows import Block
+from ._fit.fit import fit
+from ._fit.result import Report, Settings, Step
+from ._fit.stream import advance, resume, widened
+from ._generic.solver import GenericSolver, GenericStreamer
+from ._linalg.arrays import Array
+from ._mixture import MixtureMixin
+from ._progress import progress_bar, untracked
+from ._protocol.model import MomentModel, map_rows
+from ._protocol.parameters import Parameters
+from ._protocol.penalty import check_before_fit, requires_y
+from ._protocol.solver import Solver, Warnings
+from ._protocol.spaces import Space
+from ._protocol.stream import Stream, Streamer, Update
 from .exceptions import DataWarning
 
 Self = TypeVar("Self", bound="MomentEstimator")
@@ -58,7 +55,7 @@ def _totals(space: Space, block: Block) -> tuple[float, float, int]:
     return _total_weight(block), size, int(np.count_nonzero(block.weights))
 
 
-def _weight_notes(weight: float, n_rows: int, n_components: int) -> Notes:
+def _weight_warnings(weight: float, n_rows: int, n_components: int) -> Warnings:
     message = (
         f"sample_weight sums to {weight:.3g} over {n_rows} rows. A weight counts copies of a row, "
         "so this is fitted as a tiny sample, and smoothed. Rescale the weights to average 1."
@@ -78,10 +75,10 @@ def _check_total_weight(total: float | None) -> None:
         )
 
 
-def _warn(notes: Notes) -> None:
+def _warn(found: Warnings) -> None:
     """One warning for each class."""
-    for category in dict.fromkeys(map(type, notes)):
-        messages = dict.fromkeys(str(note) for note in notes if type(note) is category)
+    for category in dict.fromkeys(map(type, found)):
+        messages = dict.fromkeys(str(each) for each in found if type(each) is category)
         warnings.warn(" ".join(messages), category, stacklevel=4)
 
 
@@ -100,12 +97,15 @@ class Encoded(NamedTuple):
     feature_names: Array
 
 
-class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class MomentEstimator(
+    MixtureMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
+):
     """A scikit-learn estimator for any `MomentModel`. A subclass writes `make_model`.
 
     The arguments and the fitted attributes are those that `~rtdm_sklearn.RegularizedTensorLDA`
     and `~rtdm_sklearn.RegularizedTensorGMM` share. Each of the model's parameters also becomes
-    an attribute, with a trailing underscore. To add an argument, write an ``__init__`` that lists
+    an attribute, with a trailing underscore. Unless the model says that it is no mixture, the
+    estimator also has ``predict``, ``predict_proba``, ``fit_predict``, ``bic`` and ``aic``. To add an argument, write an ``__init__`` that lists
     it beside these, and passes these on.
     """
 
@@ -116,6 +116,9 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     _penalties: tuple[float, float] | None
     _component_names: list[str | None]
     _stream: Stream
+    # The stages of a fit, and of a stream. The package's own models may have faster ones.
+    _solver_type: ClassVar[type[Solver[Any]]] = GenericSolver
+    _streamer_type: ClassVar[type[Streamer]] = GenericStreamer
 
     def __init__(
         self,
@@ -205,16 +208,23 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             The fitted estimator.
         """
         draft = copy.copy(self)
-        draft.__dict__.pop("edits_", None)
+        for name in ("edits_", "_stream"):
+            draft.__dict__.pop(name, None)
         settings, solver, source, X = draft._prepare(X, sample_weight, reset=True)
         weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
         _check_total_weight(weight)
         labelled = draft._labelled(X, y, sample_weight, source, None)
-        result = fit(solver, solver.prepare(source.rows), replace(settings, labelled=labelled))
-        summary, carried = solver.summarize(result.data), solver.carry(result, None)
+        data = solver.prepare(source.rows)
+        found = _weight_warnings(weight, n_rows, self.n_components)
+        data = replace(data, warnings=data.warnings + found)
+        report, streamer = (
+            fit(solver, data, replace(settings, labelled=labelled)),
+            self._streamer_type(solver),
+        )
+        summary = streamer.summarize(report.data)
+        carried = streamer.carry(report.data, report.result.last, None)
         stream = Stream(summary, n_samples=weight, size=size, carried=carried, labelled=labelled)
-        notes = _weight_notes(weight, n_rows, self.n_components)
-        return self._adopt(draft, solver, result.noting(*notes), stream)
+        return self._adopt(draft, report, stream, settings)
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -250,10 +260,12 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             Update(Stream(), source.rows, None) if first else self._resumed(solver, source, draft)
         )
         labelled = draft._labelled(X, y, sample_weight, source, update.before.labelled)
-        result, stream = advance(solver, update, totals, replace(settings, labelled=labelled))
+        report, stream = advance(
+            self._streamer_type(solver), update, totals, replace(settings, labelled=labelled)
+        )
         if hasattr(self, "edits_"):  # the components have kept their places
-            result = replace(result, component_names=self._component_names)
-        return self._adopt(draft, solver, result, stream._replace(labelled=labelled))
+            report = report._replace(component_names=self._component_names)
+        return self._adopt(draft, report, stream._replace(labelled=labelled), settings)
 
     def _labelled(
         self, X: Any, y: Any, sample_weight: Any, source: Source, earlier: Labelled | None
@@ -271,7 +283,7 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
                 "calls to partial_fit. Set it back, or start again with fit or a clone."
             )
         previous = self._parameters()
-        as_before = self.make_model()._solver(untracked)
+        as_before = self._streamer_type(self._solver_type(self.make_model()))
         stream = resume(as_before, self._stream, previous, partial(make_block, form=self._form))
         names, width = draft._feature_names, previous.components.shape[1]
         if names is not None and len(names) > width:
@@ -298,10 +310,9 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             strength=check.check_real(self.strength, "strength"),
             max_iter=check.check_count(self.max_iter, "max_iter", 1),
             tol=check.check_real(self.tol, "tol"),
-            refine_iter=self._rounds(),
             random=check_random_state(self.random_state),
-            track=track,
         )
+        rounds = check.check_auto_or_count(self.refine_iter, "refine_iter")
         self.make_model().check_settings()
         encoded = self.encode(X, reset=reset, learn=True, sample_weight=sample_weight)
         model, X = self.make_model(), encoded.rows if encoded else X
@@ -322,10 +333,10 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         model._check_width(shape[1])
         self._feature_names: Any = encoded.feature_names if encoded else self._resolve_names()
         check_before_fit(self.regularizer, shape, self._feature_names, model.space)
-        return settings(feature_names=self._feature_names), model._solver(track), source, X
-
-    def _rounds(self) -> int | str:
-        return check.check_auto_or_count(self.refine_iter, "refine_iter")
+        solver = self._solver_type(model, track)
+        automatic = None if solver.has_em else 0  # a model with no EM step has nothing to refine
+        count = automatic if isinstance(rounds, str) else rounds
+        return settings(rounds=count, feature_names=self._feature_names), solver, source, X
 
     def _resolve_names(self) -> Array | None:
         columns = getattr(self, "feature_names_in_", None)
@@ -339,45 +350,50 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             )
         return names
 
-    def _adopt(self: Self, draft: Self, solver: Solver, result: Result, stream: Stream) -> Self:
+    def _adopt(self: Self, draft: Self, report: Report, stream: Stream, settings: Settings) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
-        parameters, pseudo = result.parameters, result.pseudo
-        draft._set_parameters(parameters)
-        draft.spectrum_ = result.data.spectrum[
-            : len(parameters.weights) + _EXTRA_EIGENVALUES
-        ].copy()
-        draft.unregularized_components_ = np.array(result.plain.components, order="C")
-        draft.pseudo_data_ = pseudo.values if pseudo else np.empty((0, draft.components_.shape[1]))
-        draft.pseudo_weights_ = pseudo.weights if pseudo else np.empty(0)
-        draft.fit_method_ = result.method
+        result, (size, width) = report.result, report.plain.components.shape
+        if not all(np.isfinite(values).all() for values in result.parameters.values()):
+            raise FloatingPointError(
+                "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
+            )
+        draft._set_parameters(result.parameters)
+        draft.spectrum_ = report.data.spectrum[: size + _EXTRA_EIGENVALUES].copy()
+        draft.unregularized_components_ = np.array(report.plain.components, order="C")
+        draft.pseudo_data_, draft.pseudo_weights_ = result.pseudo or (
+            np.empty((0, width)),
+            np.empty(0),
+        )
+        draft.fit_method_ = "moments" if result.by_moments else "likelihood"
         draft.lam_, draft.n_pseudo_ = result.lam, result.n_pseudo
-        draft.history_ = result.history
-        draft.n_iter_ = max(len(result.history["loss"]), 1)
-        draft.n_refine_iter_ = result.n_rounds
-        draft.converged_ = bool(result.converged and result.refine_converged)
-        for name, value in solver.attributes(result.data, result.state).items():
+        draft.history_ = {
+            name: np.array(
+                [step[place] for step in result.history], bool if name == "refreshed" else float
+            )
+            for place, name in enumerate(Step._fields)
+        }
+        draft.n_iter_, draft.n_refine_iter_ = max(len(result.history), 1), result.n_rounds
+        draft.converged_ = bool(result.loop_converged and result.em_converged)
+        for name, value in report.attributes.items():
             setattr(draft, f"{name}_", value)
-        draft.screening_, notes = solver.screened(result.data, draft._feature_names)
-        draft._plain, draft._penalties = dict(result.plain), result.penalties
+        draft._plain, draft._penalties = dict(report.plain), report.penalties
         draft._component_names = [
-            None if name is None else str(name) for name in result.component_names or ()
+            None if name is None else str(name) for name in report.component_names
         ]
         draft._stream = stream
         draft.__dict__.pop("classes_", None)
         if stream.labelled is not None:
             draft.classes_ = stream.labelled.classes
-        if not all(np.isfinite(values).all() for values in parameters.values()):
-            raise FloatingPointError(
-                "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
-            )
-        notes += result.notes
-        if not result.converged:
+
+        found = result.warnings
+        if not result.loop_converged:
             message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
-            notes += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
-        if self._rounds() == "auto" and not result.refine_converged:
+            found += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
+        if not (settings.rounds or result.em_converged):
             message = f"Refinement had not converged after {result.n_rounds} rounds."
-            notes += (ConvergenceWarning(f"{message} For more, set refine_iter to a number."),)
-        _warn(notes)
+            remedy = "Lower n_components, or for more rounds, set refine_iter to a larger number."
+            found += (ConvergenceWarning(f"{message} {remedy}"),)
+        _warn(found)
         self.__dict__ = draft.__dict__
         return self
 
@@ -436,29 +452,6 @@ class MomentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _transform(self, X: Any) -> Any:
         """`transform`, unaffected by ``set_output``."""
         return self._read(X).apply(self._by_rows("posterior"), self.weights_.shape, float)
-
-    def _class_shares(self) -> Callable[[Block], Array]:
-        """Each class's share of a block's rows, spare components aside."""
-        places = [self._component_names.index(class_name(label)) for label in self.classes_]
-        return partial(class_shares, self.make_model(), self._parameters(), np.array(places))
-
-    def _predict(self, X: Any) -> Any:
-        """The class of the largest share; without classes, that component's number."""
-        source, classes = self._read(X), getattr(self, "classes_", None)
-        shares = self._by_rows("posterior") if classes is None else self._class_shares()
-        labels = np.arange(len(self.weights_)) if classes is None else classes
-        return source.apply(partial(likeliest, shares, labels), (), labels.dtype.type)
-
-    def _predict_proba(self, X: Any) -> Any:
-        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
-        if sp.issparse(X):
-            raise TypeError(
-                "predict_proba does not take a sparse matrix. Call transform, which does, and "
-                "gives the same numbers."
-            )
-        if hasattr(self, "classes_"):
-            return self._read(X).apply(self._class_shares(), self.classes_.shape, float)
-        return self._transform(X)
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw rows from the model.

@@ -1,12 +1,12 @@
 """What a model of your own is built from. :doc:`/own_model` walks through one."""
 
-from ._core.decomposer import Decomposer
-from ._core.model import MomentModel
-from ._core.parameters import NotIdentified
-from ._core.simplices import Simplices
-from ._core.spaces import Real, Simplex
-from ._core.tensor import outer_sum
 from ._estimator import Encoded, MomentEstimator
+from ._linalg.tensor import outer_sum
+from ._protocol.decomposer import Decomposer
+from ._protocol.model import MomentModel
+from ._protocol.parameters import NotIdentified
+from ._protocol.simplices import Simplices
+from ._protocol.spaces import Positive, Real, Simplex
 
 __all__ = [
     "Decomposer",
@@ -14,6 +14,7 @@ __all__ = [
     "MomentEstimator",
     "MomentModel",
     "NotIdentified",
+    "Positive",
     "Real",
     "Simplex",
     "Simplices",

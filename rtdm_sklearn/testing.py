@@ -15,17 +15,18 @@ from autograd import grad
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from ._core.arrays import Array
-from ._core.generic.sums import BlockSums, map_rows
-from ._core.parameters import Parameters
-from ._core.progress import untracked
-from ._core.pseudo_data import follow
-from ._core.rows import Block, LocalRows, add
+from ._data.blocks import make_block
+from ._data.rows import Block, LocalRows, add
 from ._estimator import MomentEstimator
-from ._input.blocks import make_block
+from ._generic.sums import BlockSums
+from ._linalg.arrays import Array
+from ._protocol.model import map_rows
+from ._protocol.parameters import Parameters, match_components
+from ._protocol.prior import NO_PRIOR
+from ._protocol.solver import Round
 from ._storage import load, save
 from .exceptions import RTDMWarning
-from .regularizers import Transfer
+from .regularizers._transfer import Transfer
 
 __all__ = ["check_model"]
 
@@ -38,7 +39,11 @@ class _Case(NamedTuple):
     tolerance: float
 
     def fit(self, X: Any, sample_weight: Any = None, **settings: Any) -> MomentEstimator:
-        return clone(self.estimator).set_params(**settings).fit(X, sample_weight=sample_weight)
+        return (
+            clone(self.estimator)
+            .set_params(**{"refine_iter": 0} | settings)
+            .fit(X, sample_weight=sample_weight)
+        )
 
     def block(self, X: Any) -> Block:
         return make_block(X, None, self.estimator._form)
@@ -58,7 +63,7 @@ def _require(holds: Any, message: str) -> None:
 def _gap(expected: Array, found: Array) -> float:
     """The distance between matched components, relative to their spread."""
     spread = np.linalg.norm(expected - expected.mean(axis=0))
-    return float(np.linalg.norm(expected - found[follow(expected, found)]) / spread)
+    return float(np.linalg.norm(expected - found[match_components(expected, found)]) / spread)
 
 
 def _sums_add(case: _Case) -> None:
@@ -97,7 +102,7 @@ def _planted_parameters_are_recovered(case: _Case) -> None:
     _require(
         after < before / 2, f"25 times the rows took the error from {before:.2g} to {after:.2g}."
     )
-    found = large._parameters().take(follow(truth.components, large.components_))
+    found = large._parameters().take(match_components(truth.components, large.components_))
     for name in truth.keys() - {"components"}:
         error = np.linalg.norm(found[name] - truth[name]) / (np.linalg.norm(truth[name]) or 1)
         _require(error < case.tolerance, f"{name!r} is off by {error:.2g} of its size.")
@@ -116,10 +121,29 @@ def _the_truth_is_most_likely(case: _Case) -> None:
     _require(right.mean() > wrong.mean(), "log_likelihood prefers wrong components to the true.")
 
 
+def _a_round_of_em_stays_at_the_truth(case: _Case) -> None:
+    solver = case.estimator._solver_type(case.estimator.make_model())
+    if not solver.has_em:
+        return
+    data = solver.prepare(LocalRows([case.block(case.many)]))
+    start = case.fit(case.many)._parameters()
+    start = start.take(match_components(case.truth.components, start.components))
+    found = solver.em_step(data, Round(start.replace(**case.truth)), NO_PRIOR).parameters
+    for name, planted in case.truth.items():
+        error = np.linalg.norm(found[name] - planted) / (np.linalg.norm(planted) or 1)
+        _require(
+            error < case.tolerance,
+            f"{name!r} moved by {error:.2g} of its size. Check sufficient_statistics and maximize.",
+        )
+
+
 def _gradients_are_right(case: _Case) -> None:
-    solver, random = case.estimator.make_model()._solver(untracked), np.random.RandomState(0)
-    data, plain, cause = solver.fit_moments(solver.prepare(LocalRows([case.block(case.few)])))
-    if plain is None:
+    solver, random = (
+        case.estimator._solver_type(case.estimator.make_model()),
+        np.random.RandomState(0),
+    )
+    data, plain, cause = solver.initial_fit(solver.prepare(LocalRows([case.block(case.few)])))
+    if plain is None or cause:
         raise AssertionError(f"The moments did not identify the model: {cause}. Raise n_samples.")
     pseudo = solver.pseudo_rows(data, plain, data.n_samples / 4, random)
     point = pseudo.start + 0.1 * random.standard_normal(pseudo.start.shape)
@@ -156,7 +180,7 @@ def _weights_equal_repeats(case: _Case) -> None:
 
 
 def _a_stream_ends_near_the_batch_fit(case: _Case) -> None:
-    streamed = clone(case.estimator)
+    streamed = clone(case.estimator).set_params(refine_iter=0)
     for rows in np.array_split(np.arange(case.many.shape[0]), 4):
         streamed.partial_fit(case.many[rows])
     gap = _gap(case.fit(case.many).components_, streamed.components_)
@@ -179,6 +203,7 @@ _CHECKS = (
     _sums_add,
     _the_truth_is_most_likely,
     _planted_parameters_are_recovered,
+    _a_round_of_em_stays_at_the_truth,
     _gradients_are_right,
     _the_penalty_acts_through_the_pseudo_data,
     _weights_equal_repeats,
@@ -197,7 +222,7 @@ def check_model(
     """Check an estimator's model on rows that it draws from known parameters.
 
     The checks are that sums add over blocks; that the true parameters are the most likely; that
-    they are recovered, and better from more rows; that gradients equal finite differences; that a
+    they are recovered, and better from more rows; that a round of EM stays at them; that gradients equal finite differences; that a
     regularized fit is the plain fit of the real and pseudo-rows; that weights equal repeats; that
     a stream ends near the batch fit; and that a saved model is whole.
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn._input.dask import DaskRows
+from rtdm_sklearn._data.dask import DaskRows
 from rtdm_sklearn.regularizers import SeedWords, Transfer
 
 da = pytest.importorskip("dask.array")

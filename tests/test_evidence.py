@@ -16,10 +16,10 @@ from benchmarks.planted import draw_counts, draw_means, draw_points, draw_topics
 from benchmarks.protocol import held_out_nats
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn._core import refine
+from rtdm_sklearn._fit import em as refine
 from rtdm_sklearn._models.lda import kernels as choice
-from rtdm_sklearn._models.lda import kernels_numpy
-from rtdm_sklearn._models.lda.tiles import cut
+from rtdm_sklearn._models.lda.kernels import vectorized
+from rtdm_sklearn._models.lda.kernels.tiles import cut
 from rtdm_sklearn.exceptions import RegularizerWarning
 from rtdm_sklearn.regularizers import AntiCorrelation, Penalty, SeedWords, Sum, Transfer
 
@@ -107,7 +107,7 @@ def test_learned_smoothing_helps_on_few_real_rows(bbc):
     assert learned > max(plain, fixed) + 0.05
 
 
-@pytest.mark.parametrize("kernels", [kernels_numpy, choice.kernels()])
+@pytest.mark.parametrize("kernels", [vectorized, choice.kernels()])
 def test_the_score_is_that_of_leaving_each_entry_out(kernels):
     X = sp.csr_array(np.random.default_rng(0).poisson(0.7, (12, 9)).astype(float))
     seen, lengths = X.sum(axis=0), X.sum(axis=1)
@@ -118,7 +118,8 @@ def test_the_score_is_that_of_leaving_each_entry_out(kernels):
     ((_, tile),), ones = cut(X), np.ones((12, 1))
     rows = np.ones(12), lengths[:, None] + 1, ones, ones[:1]
     total, found = seen.sum() + 0.3 * 9, np.zeros((9, 1))
-    words = (seen[:, None] + 0.3) / total, np.ones((9, 1)), np.zeros((1, 1)), seen, np.zeros(9), 2.0
+    words = (seen[:, None] + 0.3) / total, np.ones((9, 1)), np.zeros((1, 1)), seen, np.zeros(9)
+    words += np.ones(9), 2.0
     by_topic = np.array([[0.3], [0], [0], [0], [total], [1]])
     sums = np.zeros((12, 1)), found, np.zeros((9, 1)), np.zeros((4, 1))
     tokens, chances = kernels.count_tokens(*tile, *rows, *words, by_topic, *sums)

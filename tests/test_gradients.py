@@ -6,16 +6,16 @@ import pytest
 import scipy.sparse as sp
 from autograd import grad
 
-from rtdm_sklearn._core import tensor
-from rtdm_sklearn._core.parameters import Parameters
-from rtdm_sklearn._core.progress import untracked
-from rtdm_sklearn._core.rows import Block, LocalRows
-from rtdm_sklearn._core.spaces import Real, Scale, Simplex
-from rtdm_sklearn._core.tilting import tilt_rows
-from rtdm_sklearn._core.traced import fused, product, section
+from rtdm_sklearn._data.rows import Block, LocalRows
+from rtdm_sklearn._linalg import tensor
+from rtdm_sklearn._linalg.autodiff import bordered, product, section
+from rtdm_sklearn._linalg.tilting import tilt
 from rtdm_sklearn._models.gaussian.model import MixtureModel
-from rtdm_sklearn._models.lda.model import TopicModel
-from rtdm_sklearn._models.lda.positive import make_positive
+from rtdm_sklearn._models.gaussian.solver import MixtureSolver
+from rtdm_sklearn._models.lda.model import TopicModel, make_positive
+from rtdm_sklearn._models.lda.solver import TopicSolver
+from rtdm_sklearn._protocol.parameters import Parameters
+from rtdm_sklearn._protocol.spaces import Positive, Real, Scale, Simplex
 from rtdm_sklearn.regularizers import Hierarchy
 
 
@@ -61,21 +61,25 @@ def test_small_primitives():
     check(lambda rows: tensor.cube_sum(rows, draw(7)), draw(7, 3))
     check(lambda x: product(product(draw(2, 3), x), x.T), draw(3, 4))
     check(lambda x: section(x, np.s_[1:, -1]), draw(3, 4))
+    check(lambda weights: tensor.cube_sum(draw(7, 3), weights), draw(7))
+    check(tensor.three_ways, draw(3, 3, 3))
+    check(bordered, draw(2, 3))
     check(Hierarchy(draw(4, 4)), draw(3, 4))
 
 
 @pytest.mark.parametrize("output", [0, 1])
 def test_tilt(output):
-    check(lambda x: tilt_rows(draw(3, 6), x)[output], draw(6, 3).T)
+    check(lambda x: tilt(draw(3, 6), x)[output], draw(6, 3).T)
+    check(lambda x: tilt(x, draw(6, 3).T)[output], draw(3, 6))
 
 
 @pytest.mark.parametrize("place", range(4))
 def test_make_positive(place):
-    arguments, function = [draw(3, 6) - 0.4, draw(6), draw(3), draw(6) ** 2], fused(make_positive)
+    arguments, function = [draw(3, 6) - 0.4, draw(6), draw(3), draw(6) ** 2], make_positive
     check(lambda x: function(*arguments[:place], x, *arguments[place + 1 :]), arguments[place])
 
 
-@pytest.mark.parametrize("space", [Simplex(), Real()])
+@pytest.mark.parametrize("space", [Simplex(), Real(), Positive()])
 @pytest.mark.parametrize("output", [0, 1])
 def test_pseudo_counts(space, output):
     parameters = Parameters({"components": draw(3, 6), "weights": draw(3)})
@@ -86,15 +90,15 @@ def test_pseudo_counts(space, output):
 @pytest.mark.parametrize("kind", ["topics", "mixture"])
 def test_a_whole_step_and_its_exactness_at_a_refresh(kind, counts, points):
     if kind == "topics":
-        model, X = TopicModel(3), sp.csr_array(counts * 1.0)
+        solver, X = TopicSolver(TopicModel(3)), sp.csr_array(counts * 1.0)
     else:
-        model, X = MixtureModel(3), points
-    solver = model._solver(untracked)
-    real, plain, _ = solver.fit_moments(solver.prepare(LocalRows([Block(X, np.ones(X.shape[0]))])))
+        solver, X = MixtureSolver(MixtureModel(3)), points
+    real, plain, _ = solver.initial_fit(solver.prepare(LocalRows([Block(X, np.ones(X.shape[0]))])))
     data = solver.pseudo_rows(real, plain, 100, np.random.RandomState(0))
     variables = data.start + draw(*data.start.shape)
     check(lambda v: data.evaluate(v)[1], variables, step=1e-4, tolerance=1e-4)
     exact = data.refresh(variables).components
+    data.commit()
     np.testing.assert_allclose(data.evaluate(variables)[1], exact, atol=1e-9)
     for output in (0, 1):
         check(lambda v, i=output: data.evaluate(v)[i], 1.1 * variables, step=1e-4, tolerance=1e-4)
@@ -108,8 +112,8 @@ def test_a_mixtures_step_with_unequal_variances_and_far_points(means, n_componen
     X = np.vstack(
         [m + w * random.normal(size=(200, 5)) for m, w in zip(means, (1, 1, widest), strict=True)]
     )
-    solver = MixtureModel(n_components)._solver(untracked)
-    real, plain, _ = solver.fit_moments(solver.prepare(LocalRows([Block(X, np.ones(len(X)))])))
+    solver = MixtureSolver(MixtureModel(n_components))
+    real, plain, _ = solver.initial_fit(solver.prepare(LocalRows([Block(X, np.ones(len(X)))])))
     data = solver.pseudo_rows(real, plain, 6, np.random.RandomState(0))
     for reach in (0.3, 30):
         variables = data.start + reach * np.eye(*data.start.shape)

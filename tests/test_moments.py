@@ -9,13 +9,15 @@ from numpy.testing import assert_allclose
 
 from benchmarks.dense import arrangements, count_moments, dense_topics
 from benchmarks.planted import draw_means, draw_topics, l2_error, matching
-from rtdm_sklearn._core import tensor
-from rtdm_sklearn._core.basis import leading_spectrum
-from rtdm_sklearn._core.rows import Block, LocalRows
+from rtdm_sklearn._data.rows import Block, LocalRows
+from rtdm_sklearn._linalg import tensor
+from rtdm_sklearn._linalg.eigensolver import leading_spectrum
 from rtdm_sklearn._models.gaussian import moments as mixture
-from rtdm_sklearn._models.gaussian.points import Points, Sketch
+from rtdm_sklearn._models.gaussian.model import MixtureModel
+from rtdm_sklearn._models.gaussian.points import GaussianSketch, Points
 from rtdm_sklearn._models.lda import moments as lda
-from rtdm_sklearn._models.lda.recovery import decompose_sketch
+from rtdm_sklearn._models.lda.model import TopicModel
+from rtdm_sklearn._protocol.model import recover
 
 
 def project(third, basis):
@@ -45,6 +47,8 @@ def test_topic_sketch_equals_enumeration_of_token_positions():
     assert_allclose(sketch.first, moments[0])
     assert_allclose(sketch.second, moments[1] @ basis)
     assert_allclose(sketch.third, project(moments[2], basis))
+    for traced, own in zip(lda.dense_sketch(counts, weights, basis), sketch, strict=True):
+        assert_allclose(traced, own)
     long = counts.sum(axis=1) >= 3
     assert_allclose(count_moments(counts[long], weights[long])[2], moments[2], atol=1e-14)
 
@@ -85,7 +89,8 @@ def test_exact_moments_give_back_topics(prior):
     first, second, third = exact_topic_moments(topics, prior)
     basis = np.linalg.eigh(second)[1][:, -3:]
     sums = (tokens * each for each in (np.ones(3), first, second @ basis, project(third, basis)))
-    found, weights, _ = decompose_sketch(lda.Sketch(*sums), basis, prior.sum())
+    model = TopicModel(3, prior.sum())
+    found, weights, _ = recover(model, lda.TopicSketch(*sums)._asdict(), basis).values()
     order = matching(topics, found)
     assert_allclose(found[order], topics, atol=1e-8)
     assert_allclose(weights[order], prior / prior.sum(), atol=1e-8)
@@ -103,7 +108,8 @@ def test_exact_moments_give_back_means(variances):
     basis = np.linalg.eigh(second)[1][:, -2:]
     radial = np.einsum("aac->c", third) @ basis
     parts = 1.0, np.zeros(6), np.trace(second), second @ basis, project(third, basis), radial
-    found, shares, _, _ = mixture.decompose_sketch(Sketch(*(rows * p for p in parts)), basis)
+    sums = GaussianSketch(*(rows * p for p in parts))._asdict()
+    found, shares, _ = recover(MixtureModel(3), sums, basis).values()
     order = matching(means, found)
     assert_allclose(found[order], means, atol=1e-8)
     assert_allclose(shares[order], weights, atol=1e-8)

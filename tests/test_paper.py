@@ -7,8 +7,8 @@ from benchmarks.knowledge import mixtures, seed_lists, seeds, themes
 from benchmarks.paper import anticorrelation, gaussian_prior, mesh, sparsity, theorem, transfer
 from benchmarks.paper.claims import NEGLIGIBLE
 from rtdm_sklearn import RegularizedTensorLDA
-from rtdm_sklearn._core.descent import Descent
-from rtdm_sklearn._core.rows import LocalRows
+from rtdm_sklearn._data.rows import LocalRows
+from rtdm_sklearn._fit.adam import Adam
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 pytestmark = [
@@ -55,14 +55,14 @@ def test_theorem_1(kind):
 
 
 def test_appendix_c_a_step_reads_no_real_row(counts, monkeypatch):
-    step, n_steps = Descent.step, []
+    step, n_steps = Adam.step, []
 
     def blind_step(self):
         with monkeypatch.context() as patch:
             patch.setattr(LocalRows, "sweep", None)
             n_steps.append(step(self))
 
-    monkeypatch.setattr(Descent, "step", blind_step)
+    monkeypatch.setattr(Adam, "step", blind_step)
     models = [
         RegularizedTensorLDA(3, regularizer=AntiCorrelation(), n_pseudo=n).fit(counts)
         for n in (30, 3000)

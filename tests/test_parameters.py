@@ -60,7 +60,7 @@ def test_an_interrupted_call_leaves_the_fit_whole(case, method, failure):
     model = getattr(kind(3, regularizer=lambda A: anp.sum(A**2)), method)(X)
     state, shares = fitted_state(model), model.transform(X)
     narrower = X[:, :-1] if method == "fit" else X
-    stop = mock.patch("rtdm_sklearn._core.descent.Descent.step", side_effect=failure)
+    stop = mock.patch("rtdm_sklearn._fit.adam.Adam.step", side_effect=failure)
     with stop, pytest.raises(failure):
         getattr(model, method)(narrower)
     assert_equal(fitted_state(model), state)

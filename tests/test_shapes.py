@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from rtdm_sklearn._models.gaussian.scatter import Influence, left_out
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import adjusted_rand_score
@@ -17,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from benchmarks.planted import matching
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import load, save
+from rtdm_sklearn._models.gaussian.expectation import Influence, left_out
 from rtdm_sklearn.exceptions import DataWarning
 from rtdm_sklearn.regularizers import AntiCorrelation, GaussianPrior
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.decomposition import LatentDirichletAllocation
 
 from rtdm_sklearn import RegularizedTensorLDA
-from rtdm_sklearn._models.lda.tiles import Tiled, cut
+from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..datasets import load_corpus

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from .._as_code import as_code
-from .._core.arrays import normalize
-from .._core.labelled import class_name
-from .._core.parameters import Parameters
-from .._core.pseudo_data import follow
+from .._data.labels import class_name
+from .._linalg.arrays import normalize
 from .._models.lda.inference import topic_tokens
 from .._models.lda.moments import topic_parameters
+from .._protocol.parameters import Parameters, match_components
 from .._unwrap import peeled, rewrap
 from ..exceptions import RTDMWarning
 from ..inspection._fitted import Fitted
-from ..regularizers import Transfer
 from ..regularizers._priors import Prior
+from ..regularizers._transfer import Transfer
 from .request import read_request
 from .topics import Topic, edited, plain_copy
 
@@ -45,7 +44,7 @@ def _holding(old: Any, X: Any, topics: list[Topic]) -> Any:
         found = topic_parameters(found.components, shares, alpha0)
     new._set_parameters(found)
     new._plain = dict(
-        Parameters(new._plain).take(follow(found.components, new._plain["components"]))
+        Parameters(new._plain).take(match_components(found.components, new._plain["components"]))
     )
     new.unregularized_components_, new._component_names = new._plain["components"], names
     new.topic_word_prior_ = old.topic_word_prior_

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from .._models.lda.text import analyzer
 from .._unwrap import unwrap
 from ..inspection._fitted import Fitted
-from ..regularizers import SeedWords
+from ..regularizers._seeds import SeedWords
 
 
 class Request(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from .._core.arrays import (
+from .._data.rows import Block
+from .._linalg.arrays import (
     Array,
     Sparse,
     normalize,
@@ -19,9 +20,10 @@ from .._core.arrays import (
     sparse_chunks,
     with_values,
 )
-from .._core.rows import Block
 from ..exceptions import DataWarning, IdentifiabilityWarning, RTDMWarning
-from ..regularizers import SeedWords, Sum, Transfer
+from ..regularizers._seeds import SeedWords
+from ..regularizers._sum import Sum
+from ..regularizers._transfer import Transfer
 from .request import Request
 
 # Fixed: a banned word keeps this share of the least probability in its topic; and two halves

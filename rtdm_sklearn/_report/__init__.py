@@ -11,7 +11,7 @@ import numpy as np
 
 from .._optional import require
 from .._storage.atomic import write_whole
-from ..inspection import Resamples
+from ..inspection._bootstrap import Resamples
 from .content import gather
 
 

@@ -12,17 +12,22 @@ from typing import Any
 import numpy as np
 
 from .._as_code import as_code
-from .._core.arrays import Array, Sparse
+from .._linalg.arrays import Array, Sparse
 from .._unwrap import peeled
 from .._version import __version__
 from ..exceptions import DataWarning
-from ..inspection import regularizer_effect, top_words, topic_summary, word_changes
 from ..inspection._bootstrap import Resamples, given_or_made
 from ..inspection._design import as_frame, design
 from ..inspection._distinctive import distinctive_table
 from ..inspection._effects import effects_table, filled_rows
 from ..inspection._fitted import Fitted
-from ..inspection._tables import texts_of
+from ..inspection._tables import (
+    regularizer_effect,
+    texts_of,
+    top_words,
+    topic_summary,
+    word_changes,
+)
 
 # Fixed: a topic's words and documents; the characters of an excerpt and of a metadata value; and
 # the most terms of one column that are still readable.

@@ -10,7 +10,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from . import format_1, models
 from .archive import FORMAT, read_archive, write_archive
 from .values import Encoder, decode, rewrite

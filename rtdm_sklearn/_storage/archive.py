@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from .._version import __version__
 from .atomic import write_whole
 

@@ -14,11 +14,17 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .. import regularizers
-from .._core.probe import describe
+from .._data.labels import Labelled
+from .._data.rows import Block
 from .._estimator import MomentEstimator
-from ..regularizers._missing import MissingCallable
+from .._models.gaussian.estimator import RegularizedTensorGMM
+from .._models.latent_class.estimator import RegularizedTensorLatentClass
+from .._models.lda.estimator import RegularizedTensorLDA
+from .._models.lda.text import TextTopicModel
+from .._protocol.gradient_check import describe
+from .._protocol.stream import Reservoir, Stream, check_version
+from ..regularizers._base import MissingCallable
 from ..regularizers._priors import Prior, read_prior
-from .streams import restore_stream, store_stream
 from .values import Record
 
 RECORDS = {
@@ -46,9 +52,8 @@ def _exported(module: Any) -> dict[str, type]:
 
 @cache
 def built_in_models() -> dict[str, type]:
-    import rtdm_sklearn
-
-    return _exported(rtdm_sklearn)
+    kinds = RegularizedTensorGMM, RegularizedTensorLDA, RegularizedTensorLatentClass, TextTopicModel
+    return {kind.__name__: kind for kind in kinds}
 
 
 @cache
@@ -144,3 +149,56 @@ def from_record(trusted: Mapping[str, type], record: Record) -> Any:
     if isinstance(estimator, MomentEstimator) and record["attributes"]:
         _restore_fit(estimator, record["fit"])
     return estimator
+
+
+# Version 1 has no "carried", "stand_in" or "labelled".
+_VERSION = 2
+
+
+def _store_rows(block: Block | None) -> dict[str, Any] | None:
+    return block and {"rows": block.values, "weights": block.weights}
+
+
+def _restore_rows(stored: dict[str, Any] | None) -> Block | None:
+    return None if stored is None else Block(stored["rows"], stored["weights"])
+
+
+def store_stream(stream: Stream) -> dict[str, Any]:
+    return {
+        "version": _VERSION,
+        "n_samples": stream.n_samples,
+        "size": stream.size,
+        "summary": stream.summary,
+        "buffer": _store_rows(stream.buffer),
+        "sample": _store_rows(stream.reservoir.block),
+        "sample_priorities": stream.reservoir.priorities,
+        "sample_threshold": stream.reservoir.threshold,
+        "offered_weight": stream.reservoir.total_weight,
+        "offered_rows": stream.reservoir.n_offered,
+        "warm_start": stream.warm_start,
+        "carried": stream.carried,
+        "stand_in": _store_rows(stream.stand_in),
+        "labelled": stream.labelled and stream.labelled._asdict(),
+    }
+
+
+def restore_stream(stored: dict[str, Any]) -> Stream:
+    check_version(stored, _VERSION)
+    reservoir = Reservoir(
+        block=_restore_rows(stored["sample"]),
+        priorities=stored["sample_priorities"],
+        threshold=stored["sample_threshold"],
+        total_weight=stored["offered_weight"],
+        n_offered=stored["offered_rows"],
+    )
+    return Stream(
+        summary=stored["summary"],
+        buffer=_restore_rows(stored["buffer"]),
+        reservoir=reservoir,
+        n_samples=stored["n_samples"],
+        size=stored["size"],
+        warm_start=stored["warm_start"],
+        carried=stored.get("carried"),
+        stand_in=_restore_rows(stored.get("stand_in")),
+        labelled=Labelled(**stored["labelled"]) if stored.get("labelled") else None,
+    )

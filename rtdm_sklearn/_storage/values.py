@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from .._optional import require
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}

@@ -6,10 +6,9 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 ``X`` as that object takes it.
 """
 
-from .._models.latent_class.profiles import class_profiles
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
-from ._clusters import cluster_summary
+from ._clusters import class_profiles, cluster_summary
 from ._distinctive import distinctive_features
 from ._effects import group_shares, prevalence_effects
 from ._pyldavis import to_pyldavis

@@ -17,10 +17,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.arrays import Array, fingerprints, ratio
-from .._core.parameters import Parameters
-from .._input.arguments import check_count, check_real
-from .._input.blocks import check_weights
+from .._data.arguments import check_count, check_real
+from .._data.blocks import check_weights
+from .._linalg.arrays import Array, fingerprints, ratio
+from .._protocol.parameters import Parameters
 from ..exceptions import RTDMWarning
 from ._fitted import Fitted
 

@@ -11,8 +11,8 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils import check_random_state
 
-from .._core.arrays import Array
 from .._estimator import MomentEstimator
+from .._linalg.arrays import Array
 from .._models.lda.estimator import RegularizedTensorLDA
 from ..exceptions import IdentifiabilityWarning
 from ._bootstrap import bootstrap

@@ -1,4 +1,4 @@
-"""A mixture's clusters as a table."""
+"""A mixture's clusters, and latent classes' answers, as tables."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, converted, ratio
-from .._input.arguments import check_count
+from .._data.arguments import check_count
+from .._linalg.arrays import Array, convert_covariances, ratio
 from .._models.gaussian.estimator import RegularizedTensorGMM
 from .._models.gaussian.shapes import per_component
+from .._models.latent_class.estimator import RegularizedTensorLatentClass
 from ._fitted import Fitted, largest
 
 
 def variances_of(model: RegularizedTensorGMM) -> Array:
     """(K, D) each cluster's variance in each feature."""
     covariances = per_component(model.covariance_type, model._parameters())
-    return converted(covariances, 2, model.n_features_in_)
+    return convert_covariances(covariances, 2, model.n_features_in_)
 
 
 def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]:
@@ -60,4 +61,31 @@ def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]
         "certainty": ratio(np.bincount(winners, shares.max(axis=1), len(weights)), n_rows),
         "spread": np.sqrt(variances.mean(axis=1)),
         "features": np.array(described, dtype=object),
+    }
+
+
+def class_profiles(model: Any) -> dict[str, Array]:
+    """Each latent class's probability of each answer.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `~rtdm_sklearn.RegularizedTensorLatentClass`.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic" (the class's number, as in every table), "name", its "weight", the "column" and the
+        "category", its "probability" in the class, and its "overall" probability in all classes.
+    """
+    fitted = Fitted(model, RegularizedTensorLatentClass)
+    found = fitted.estimator
+    n_classes, n_categories = found.components_.shape
+    columns = np.repeat(found.columns_, [len(values) for values in found.categories_])
+    return fitted.keys(n_categories) | {
+        "weight": np.repeat(found.weights_, n_categories),
+        "column": np.tile(columns, n_classes),
+        "category": np.tile(np.concatenate(found.categories_), n_classes),
+        "probability": found.components_.flatten(),
+        "overall": np.tile(found.weights_ @ found.components_, n_classes),
     }

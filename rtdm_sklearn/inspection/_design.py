@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from .._optional import require
 from ..exceptions import DataWarning
 

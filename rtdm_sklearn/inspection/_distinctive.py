@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._core.arrays import Array
-from .._input.arguments import check_count
+from .._data.arguments import check_count
+from .._linalg.arrays import Array
 from ._bootstrap import Resamples, check_level, contrasts, given_or_made
 from ._fitted import Fitted, largest, picked, ranked
 

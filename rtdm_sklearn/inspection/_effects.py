@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._core.arrays import Array, ratio, row_sums
-from .._core.parameters import Parameters
+from .._linalg.arrays import Array, ratio, row_sums
+from .._protocol.parameters import Parameters
 from ._bootstrap import Resamples, check_level, given_or_made, row_weights, with_parameters
 from ._design import Design, as_frame, design
 from ._fitted import Fitted

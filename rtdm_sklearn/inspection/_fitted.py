@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.arrays import Array, Sparse
+from .._data.arguments import check_real
+from .._data.reading import is_dask
 from .._estimator import MomentEstimator
-from .._input.arguments import check_real
-from .._input.reading import is_dask
+from .._linalg.arrays import Array, Sparse
 from .._models.lda.estimator import RegularizedTensorLDA
 from .._unwrap import unwrap
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, ratio, row_sums
-from ..regularizers import SeedWords, Sum
+from .._linalg.arrays import Array, ratio, row_sums
 from ..regularizers._seed_lists import has_names
 from ..regularizers._seed_review import distinctive_ranks, found_themes
+from ..regularizers._seeds import SeedWords
+from ..regularizers._sum import Sum
 from ._fitted import Fitted
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._core.arrays import Array, Sparse, ramp, ratio, row_sums
-from .._input.arguments import check_count
+from .._data.arguments import check_count
+from .._linalg.arrays import Array, Sparse, ramp, ratio, row_sums
 from ._bootstrap import with_parameters
 from ._fitted import Fitted, largest, picked, ranked
 

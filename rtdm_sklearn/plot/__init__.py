@@ -5,14 +5,13 @@ search. Words are drawn as they are, never as markup. For scripts that matplotli
 add a font to ``matplotlib.rcParams["font.family"]``.
 """
 
-from .._models.latent_class.display import ProfilesDisplay
 from ._choosing import NComponentsDisplay
+from ._diagnostics import SpectrumDisplay, TraceDisplay
 from ._intervals import EffectsDisplay, GroupSharesDisplay
 from ._mixture import MixtureDisplay
+from ._profiles import ProfilesDisplay
 from ._search import SearchDisplay
-from ._spectrum import SpectrumDisplay
 from ._topics import TopicsDisplay
-from ._trace import TraceDisplay
 
 __all__ = [
     "EffectsDisplay",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..inspection import compare_n_components
+from ..inspection._choosing import compare_n_components
 from ._axes import ACCENT, AFTER, several_axes
 
 _TITLES = {

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from ..inspection import group_shares, prevalence_effects
+from .._linalg.arrays import Array
+from ..inspection._effects import group_shares, prevalence_effects
 from ..inspection._fitted import Fitted
 from ._axes import AFTER, LITERAL, several_axes, shortened, wrapped
 

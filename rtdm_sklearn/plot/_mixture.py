@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from .._models.gaussian.estimator import RegularizedTensorGMM
 from .._models.gaussian.shapes import per_component
 from ..inspection._clusters import variances_of

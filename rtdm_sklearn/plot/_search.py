@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array
 from ._axes import LITERAL, one_axes
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._input.arguments import check_count
+from .._data.arguments import check_count
+from .._linalg.arrays import Array
 from ..inspection._fitted import Fitted, largest
 from ._axes import AFTER, BEFORE, LITERAL, several_axes, shortened, wrapped
 

@@ -4,7 +4,7 @@ Each is a callable ``R(A) -> scalar`` whose parameters a search can reach, as in
 ``regularizer__sigma``. Wherever one takes columns, strings are names and ints are positions.
 """
 
-from .._core.penalty import Context, Penalty
+from .._protocol.penalty import Context, Penalty
 from ._anticorrelation import AntiCorrelation
 from ._gaussian import GaussianPrior
 from ._hierarchy import Hierarchy

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import autograd.numpy as anp
 
-from .._core.arrays import Array
-from .._core.penalty import Context, Penalty
-from .._core.spaces import Simplex
+from .._linalg.arrays import Array
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Simplex
 from ._base import Inputs, SimpleRegularizer
 
 # Tuned on the paper's tasks and the benchmark corpora.

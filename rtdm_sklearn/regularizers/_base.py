@@ -6,15 +6,15 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from autograd.tracer import getval
 from sklearn.base import BaseEstimator
 
-from .._core.arrays import Array
-from .._core.penalty import Context, Penalty
-from .._core.spaces import Real, Simplex, Space
+from .._linalg.arrays import Array
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Real, Simplex, Space
 from ..exceptions import RegularizerWarning
 
 
@@ -75,3 +75,19 @@ def require_simplex(regularizer: Any, space: Space) -> None:
             "RegularizedTensorLDA or another model of counts. Otherwise, use Transfer, "
             "AntiCorrelation or, for a mixture, GaussianPrior."
         )
+
+
+class MissingCallable(BaseEstimator):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, components: Array) -> NoReturn:
+        raise ValueError(
+            f"The regularizer {self.name} is your own callable, which a saved file does not hold. "
+            "To refit, give it to the loaded model again, with set_params(regularizer=...)."
+        )
+
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        self(None)

@@ -9,10 +9,10 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from .._core.arrays import Array
-from .._core.penalty import Context, Penalty
-from .._core.spaces import Simplex, Space
-from .._input.arguments import check_real
+from .._data.arguments import check_real
+from .._linalg.arrays import Array
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Simplex, Space
 from ._base import Inputs, SimpleRegularizer
 from ._names import Columns, finite_array, string_labels
 

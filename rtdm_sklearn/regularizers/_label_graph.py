@@ -11,9 +11,9 @@ from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from .._core.arrays import Array, fingerprints, normalize, ramp, ratio
-from .._core.labelled import Labelled
-from .._core.penalty import Context
+from .._data.labels import Labelled
+from .._linalg.arrays import Array, fingerprints, normalize, ramp, ratio
+from .._protocol.penalty import Context
 
 # Fixed, to bound time: the unlabelled rows in the graph.
 _GRAPH_ROWS = 8000

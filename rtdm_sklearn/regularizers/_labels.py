@@ -7,37 +7,54 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from .._core.arrays import Array, normalize
-from .._core.labelled import class_name
-from .._core.penalty import Context, Penalty, assign
-from .._core.traced import section
-from ._label_answers import spread_over_answers
+from .._data.labels import Labelled, class_name
+from .._linalg.arrays import Array, normalize
+from .._linalg.autodiff import section
+from .._protocol.parameters import assign
+from .._protocol.penalty import Context, Penalty
+from ._base import column_totals
 from ._label_graph import spread_over_points
-from ._label_texts import spread_over_texts
+from ._naive_bayes import spread_over_answers, spread_over_texts
+from ._seed_review import seed_influence
+
+# Fixed: a fit is borne out if the labels surprise it by no more than this multiple of what it
+# expects, plus these nats. A calibrated fit then fails about once in 300 times.
+_SURPRISE = (2.0, 6.0)
+# Fixed: it must also get this share of the labelled rows right.
+_AGREEMENT = 0.75
 
 
-def _confirmed(context: Context) -> Array | None:
-    X, weights, codes, classes = context.labelled
-    if context.space.of_words:
-        return None
-    own = np.eye(len(classes))[:, codes] * weights
-    likelihoods = context.transform(X) / context.weights + 1e-30
+def _confirmed_places(context: Context, labelled: Labelled) -> Array | None:
+    """Each class's component in the plain fit, if the labels bear that fit out.
+
+    Spreading gives every class an even chance, and so inflates a rare one. Where the plain fit has
+    the classes already, it knows their sizes better.
+    """
+    X, weights, codes, classes = labelled
+    own, of_words = np.eye(len(classes))[:, codes] * weights, context.space.of_words
+    # People label about as many rows of each class, whatever its size.
+    likelihoods = context.transform(X) / (1 if of_words else context.weights) + 1e-30
     places = assign(-own @ normalize(likelihoods))[: len(classes)]
     frequencies = np.full(len(context.weights), own.sum() / len(classes))
     frequencies[places] = own.sum(axis=1)
     chances = normalize(likelihoods * frequencies)
+    if weights @ (chances.argmax(axis=1) == places[codes]) < _AGREEMENT * weights.sum():
+        return None
+    if of_words:  # shares are no probabilities, so the test is whether the data fix the topics
+        return places if seed_influence(context.sum_rows(column_totals), context) < 0.5 else None
     surprise = -weights @ np.log(chances[np.arange(len(codes)), places[codes]])
     expected = -weights @ np.sum(chances * np.log(chances), axis=1)
-    return places if surprise < 2 * expected + 6 else None
+    return places if surprise < _SURPRISE[0] * expected + _SURPRISE[1] else None
 
 
 class Labels(BaseEstimator):
     """Give each class of ``y`` a component, from a few labelled rows.
 
     Pass ``fit(X, y)``, with -1, None or NaN for the rows whose class is unknown. Classes may be
-    strings or numbers. The labels are first spread over the other rows: through their nearest
-    neighbours for a mixture, and through shared words or answers for topics and latent classes.
-    Each class's component is then held to its rows.
+    strings or numbers. If the labels bear out the fit without them, they only name its components.
+    Otherwise they are spread over the other rows: through their nearest neighbours for a mixture,
+    and through shared words or answers for topics and latent classes. Each class's component is
+    then held to its rows.
 
     The estimator gains ``classes_``, its first components are named by class, and ``predict``
     returns classes. Spare components stay free. The model keeps its labelled rows for
@@ -70,16 +87,16 @@ class Labels(BaseEstimator):
                 "Labels found no y. A regularizer that holds it needs requires_y=True."
             )
         topics, others = context.space.nonnegative, {}
-        spread = spread_over_answers if topics else spread_over_points
-        if (places := _confirmed(context)) is not None:
-            target, members = context.components[places], None
-            weight = np.bincount(context.labelled.codes, context.labelled.sample_weight)
+        if (places := _confirmed_places(context, context.labelled)) is not None:
+            plain, members = context.parameters.take(places), None
+            target, weight = plain.components, context.n_samples * plain.weights
             others = {
-                name: context._plain.take(places)[name]
-                for name in context._others
-                if not context._plain.axes(name) == ()
+                name: plain[name]
+                for name in ("weights", "covariances")
+                if name in plain and plain.axes(name)
             }
         else:
+            spread = spread_over_answers if topics else spread_over_points
             target, weight, members = (spread_over_texts if context.space.of_words else spread)(
                 context
             )

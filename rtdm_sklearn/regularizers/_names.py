@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._input.arguments import check_names
+from .._data.arguments import check_names
+from .._linalg.arrays import Array
 
 # Fixed: the most names in one message.
 _MAX_LISTED = 20

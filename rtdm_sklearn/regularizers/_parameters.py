@@ -10,10 +10,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from .._core.arrays import Array, normalize
-from .._core.evidence import HEAVIEST
-from .._core.penalty import Context, Penalty
-from .._input.arguments import check_real, check_regularizer
+from .._data.arguments import check_real, check_regularizer
+from .._linalg.arrays import Array, normalize
+from .._protocol.penalty import Context, Penalty
+from .._protocol.prior import HEAVIEST
 from ._names import finite_array
 
 # Fixed: sizes place components only where no other part of a sum does.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._input.arguments import check_real
-from .._input.texts import is_missing
+from .._data.arguments import check_real
+from .._data.reading import is_missing
+from .._linalg.arrays import Array
 from ._names import Columns
 
 

@@ -1,14 +1,47 @@
-"""Whether seeded topics became what their seeds asked for."""
+"""Whether the data leave seeds anything to decide, and whether the seeded topics were found."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._linalg.arrays import Array, Sparse, normalize, ratio, row_sums, with_values
+from .._protocol.penalty import Context
+
+# Tuned on planted topics and five real corpora: between these values, each sign fades out. The
+# first is the next eigenvalue over the K-th; the second is the log of seen over expected repeats.
+_GAP = (0.4, 0.7)
+_MISFIT = (0.08, 0.4)
+
+
+def _repeats(
+    transform: Callable[[Sparse], Array], gram: Array, metric: Array, X: Sparse, weights: Array
+) -> tuple[float, float]:
+    """How often a token's word recurs in its document, seen and expected; rare words count more."""
+    lengths, shares = row_sums(X), transform(X)
+    seen = ratio(with_values(X, np.maximum(X.data * (X.data - 1), 0)) @ metric, lengths - 1)
+    expected = lengths * np.sum(shares @ gram * shares, axis=1)
+    return float(weights * (lengths >= 2) @ seen), float(weights * (lengths >= 2) @ expected)
+
+
+def seed_influence(totals: Array, context: Context) -> float:
+    """From 0, where the data identify the topics, to 1. ``totals`` are the words' counts."""
+    topics, spectrum = context.components, context.spectrum
+    gap = 1.0
+    if len(spectrum) > len(topics):
+        gap = ratio(spectrum[len(topics)], spectrum[len(topics) - 1]) + (
+            spectrum[len(topics) - 1] <= 0
+        )
+    metric = context.space.feature_scales(normalize(totals)) ** 2
+    gram = topics * metric @ topics.T
+    seen, expected = context.sum_rows(partial(_repeats, context.transform, gram, metric))
+    misfit = abs(np.log(max(ratio(seen, expected), 1e-9)))
+    return float(np.interp(gap, _GAP, (0, 1)) * np.interp(misfit, _MISFIT, (0, 1))) ** 2
+
 
 # Tuned on newsgroups and bbc_news: a theme is found if a seed is among this many of its topic's
 # most distinctive words.
@@ -42,7 +75,7 @@ def review(
         messages.append(
             f"The themes of the seed lists {lost} were not found: no seed is among the "
             f"{_LEADING_WORDS} most distinctive words of its topic, so do not trust those names. "
-            "Add seeds, raise n_components, or set refine_iter='auto'."
+            "Add seeds, or raise n_components."
         )
     roots = np.sqrt(topics)
     overlaps, usual = roots @ roots.T, roots @ np.sqrt(corpus)

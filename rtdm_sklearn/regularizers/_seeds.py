@@ -11,15 +11,15 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from .._core.arrays import Array, normalize, ratio
-from .._core.penalty import Context, Penalty, assign
-from .._core.spaces import Space
-from .._core.traced import section
+from .._linalg.arrays import Array, normalize, ratio
+from .._linalg.autodiff import section
+from .._protocol.parameters import assign
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Space
 from ._base import Inputs, SimpleRegularizer, column_totals, require_simplex
-from ._identified import room_to_choose
 from ._names import Columns, listed
 from ._seed_lists import SeedLists, analyzed, by_topic, has_names, read_lists
-from ._seed_review import found_themes, review
+from ._seed_review import found_themes, review, seed_influence
 from ._spreading import spread_seeds
 
 # Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns,
@@ -151,7 +151,7 @@ class SeedWords(SimpleRegularizer):
         self._warn_of_unused(lists, totals, context)
         seeds, corpus = lists.weights, normalize(totals + 0.5)
         spread, shares, members = spread_seeds(seeds, totals, context)
-        room = room_to_choose(totals, context)
+        room = seed_influence(totals, context)
         # A rare topic's seeds may be mostly in other topics' documents, so they have a say too.
         signature = room * (spread - corpus) + (1 - room) * seeds
         matched = plain[assign(-signature @ np.log(plain + 0.01 * corpus).T)[: len(seeds)]]

@@ -7,10 +7,10 @@ from dataclasses import replace
 import autograd.numpy as anp
 import numpy as np
 
-from .._core.arrays import Array
-from .._core.penalty import Context, Penalty
-from .._core.spaces import Space
-from .._input.arguments import check_real
+from .._data.arguments import check_real
+from .._linalg.arrays import Array
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Space
 from ._base import Inputs, SimpleRegularizer, column_totals, require_simplex
 
 # Fixed: the default alpha.

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from .._core.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
-from .._core.penalty import Context
+from .._linalg.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
+from .._protocol.penalty import Context
 
 # Tuned on newsgroups A and bbc_news: how much a list's claim on a document counts against the
 # classifier's opinion of it; the log-odds per word that make a class e times as likely; and the

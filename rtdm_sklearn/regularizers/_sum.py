@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._core.arrays import Array
-from .._core.penalty import Context, Penalty, check_before_fit, for_text, requires_y
-from .._core.spaces import Space
-from .._input.arguments import check_real, check_regularizer
-from ._places import apart
+from .._data.arguments import check_real, check_regularizer
+from .._linalg.arrays import Array
+from .._protocol.penalty import Context, Penalty, check_before_fit, for_text, requires_y
+from .._protocol.spaces import Space
 
 
 class Sum(BaseEstimator):
@@ -100,19 +101,12 @@ class Sum(BaseEstimator):
         """The weighted sum of the parts' penalties."""
         return sum(weight * part(components) for weight, part in self._terms())
 
-    def summarize(self, X: Any, sample_weight: Array, feature_names: Array | None) -> Any:
-        """The parts' summaries of one block of rows."""
-        hooks = (getattr(part, "summarize", None) for _, part in self._terms())
-        return tuple(hook and hook(X, sample_weight, feature_names) for hook in hooks)
-
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
         terms = self._terms()
         weights, penalties = [], []
-        for (weight, part), name, summary in zip(
-            terms, self._named(), context.summary or [None] * len(terms), strict=True
-        ):
-            penalty = context.bind(part, summary=summary)
+        for (weight, part), name in zip(terms, self._named(), strict=True):
+            penalty = context.bind(part)
             assert penalty.auto_lam is not None
             if context.lam_is_auto and np.isinf(penalty.auto_lam):
                 context.warn(
@@ -144,3 +138,63 @@ class Sum(BaseEstimator):
             component_names=[names.get(i) for i in range(max(names, default=-1) + 1)],
             parts=parts,
         )
+
+
+def _scattered(rows: Array, places: Array, filling: Any) -> Array:
+    rows = np.asarray(rows)
+    result = np.full((places.max() + 1, *rows.shape[1:]), filling)
+    result[places[: len(rows)]] = rows
+    return result
+
+
+def _scattered_members(members: Any, places: Array, X: Any) -> Array:
+    return _scattered(members(X).T, places, 1.0).T
+
+
+def moved(penalty: Penalty, places: Array, n_components: int) -> Penalty:
+    """The penalty, with what it says of the first components said of ``places``."""
+    if np.array_equal(places, np.arange(len(places))):
+        return penalty
+    order = np.r_[places, np.setdiff1d(np.arange(n_components), places)]
+    cost, review, names = penalty.match_cost, penalty.review, penalty.component_names
+    target, weight = penalty.target, penalty.target_weight
+    return replace(
+        penalty,
+        value=lambda A: penalty.value(A[order]),
+        match_cost=cost and (lambda A: _scattered(cost(A), places, 0.0)),
+        component_names=names and list(_scattered(np.array(names, dtype=object), places, None)),
+        target=None if target is None else _scattered(target, places, np.nan),
+        target_weight=None if weight is None else _scattered(weight, places, 0.0),
+        other_targets={k: _scattered(v, places, np.nan) for k, v in penalty.other_targets.items()},
+        members=penalty.members and partial(_scattered_members, penalty.members, places),
+        parts=[(w, moved(part, places, n_components)) for w, part in penalty.parts],
+        review=review and (lambda *fit: review(*(array[order] for array in fit))),
+    )
+
+
+def apart(penalties: Sequence[Penalty], components: Array) -> list[Penalty]:
+    """Each penalty at places of its own, but for shared names. Unchanged, if they do not fit."""
+    size, taken, named = len(components), 0, dict[str, int]()
+    claims = [len(p.match_cost(components)) if p.match_cost else 0 for p in penalties]
+    # A part that speaks of every component cannot move, but others may join it by name.
+    for penalty, claim in zip(penalties, claims, strict=True):
+        if claim == size:
+            named |= {name: i for i, name in enumerate(penalty.component_names or ()) if name}
+    allotted = []
+    for penalty, claim in zip(penalties, claims, strict=True):
+        names = [*(penalty.component_names or ()), *[None] * claim][: claim * (claim < size)]
+        places: list[int] = []
+        for name in names:
+            place = named.get(name) if name else None
+            if place is None or place in places:
+                while taken in named.values() and len(named) < size:
+                    taken += 1
+                place, taken = taken, taken + 1
+            places.append(place)
+        named |= {name: place for name, place in zip(names, places, strict=True) if name}
+        allotted.append(places)
+    if taken > size or any(len(set(places)) < len(places) for places in allotted):
+        return list(penalties)
+    return [
+        moved(p, np.array(at, dtype=int), size) for p, at in zip(penalties, allotted, strict=True)
+    ]

@@ -9,17 +9,16 @@ import autograd.numpy as anp
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._core.arrays import Array, normalize
-from .._core.penalty import Context, Penalty
-from .._core.simplices import Simplices
-from .._core.spaces import Simplex, Space
-from .._core.traced import section
 from .._estimator import MomentEstimator
+from .._linalg.arrays import Array, normalize
+from .._linalg.autodiff import section
+from .._protocol.penalty import Context, Penalty
+from .._protocol.simplices import Simplices
+from .._protocol.spaces import Simplex, Space
 from .._unwrap import unwrap
 from ._base import Inputs, SimpleRegularizer
-from ._coordinates import check_same_axes, known_distances, misfit
 from ._names import align, unnamed_data_message
-from ._priors import OWNER, Prior, read_prior
+from ._priors import OWNER, Prior, check_same_axes, known_distances, misfit, read_prior
 
 _LOSSES = ("auto", "cross_entropy", "euclidean")
 # Fixed: a prior is warned of if it covers less than this share of the tokens (for a mixture, if

@@ -7,29 +7,28 @@ from operator import methodcaller
 
 import numpy as np
 
-from ..._core.arrays import Array
-from ..._core.parameters import Parameters
-from ..._core.rows import JoinedRows, Rows
-from ..._core.screened import Lightened
-from ..._core.solver import Data
+from ..._data.rows import DownweightedRows, JoinedRows, Rows
+from ..._linalg.arrays import Array
+from ..._protocol.parameters import Parameters
+from ..._protocol.solver import Data
 from .cells import Cells
 from .expectation import Clusters
-from .moments import Subspace
-from .screening import Screening
+from .moments import GaussianSubspace
+from .screening import MixtureScreening
 from .shrinkage import Shrinkage
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample(Data):
-    screening: Screening
-    lightened: Lightened  # of the rows of this call
+class MixtureData(Data):
+    screening: MixtureScreening
+    lightened: DownweightedRows  # of the rows of this call
     points: Rows  # of `Points`, and a stream's cells
     moments: Rows  # of `Points`, and a stream's summary: what the moments read
     count: float  # the weight of the rows that were kept
     variance: float  # the mean over the columns
     carried: Clusters | None = None  # around the centre: a stream's rows that are gone
     shrinkage: Shrinkage | None = None  # as an earlier run of EM chose it
-    subspace: Subspace | None = None
+    subspace: GaussianSubspace | None = None
     signal: Array | None = None  # each direction's, in units of the noise
     has_clear_signal: bool = True
     starts: tuple[Parameters, ...] = ()  # for EM, beside the moments' answer
@@ -51,18 +50,20 @@ class Sample(Data):
         return max(1e-10 * self.variance, 1e-24 * np.mean(self.centre**2)) or 1e-12
 
 
-def sample(screening: Screening, given: Rows, carried: Clusters | None = None) -> Sample:
+def sample(
+    screening: MixtureScreening, given: Rows, carried: Clusters | None = None
+) -> MixtureData:
     """``given`` are the rows of this call, before screening."""
     points, cut = screening.points, screening.cut
     if carried is not None:
         carried = carried._replace(means=carried.means - screening.centre)
         points = JoinedRows(points, carried.cells().points())
     count, _, square = points.sum(methodcaller("totals"))
-    return Sample(
+    return MixtureData(
         rows=screening.rows,
         n_samples=screening.n_rows,
         screening=screening,
-        lightened=given.sum(cut.lightened) if cut.limit < np.inf else Lightened(),
+        lightened=given.sum(cut.lightened) if cut.limit < np.inf else DownweightedRows(),
         points=points,
         moments=points,
         count=count,

@@ -6,37 +6,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, converted
-from ..._core.evidence import Pull, shrink
-from ..._core.parameters import Parameters
-from ..._core.rows import add
-from ..._core.solver import Round
-from ..._core.spaces import Real, Scale
+from ..._data.rows import add
+from ..._linalg.arrays import Array, convert_covariances
+from ..._protocol.parameters import Parameters
+from ..._protocol.prior import NO_PRIOR, MStepPrior, shrink
+from ..._protocol.solver import Round
+from ..._protocol.spaces import Real, Scale
 from . import knowledge, shrinkage
-from .data import Sample
+from .data import MixtureData
 from .expectation import Clusters, EStep, Influence, Sums
 from .shapes import Density, per_component, shaped
-from .shrinkage import Evidence, Shrinkage
+from .shrinkage import Scatters, Shrinkage
 from .tails import Tails, likeliest_tails
 
 # Fixed: the most rounds that fit variances and weights alone, and the change that ends them.
 _CALIBRATION_ROUNDS = 10
 _CALIBRATED = 0.02
+# Tuned on six everyday tables: the steps that the closing round takes on the shrinkage.
+_CLOSING_STEPS = 2
 
 
-class State(NamedTuple):
+class GaussianState(NamedTuple):
     shrinkage: Shrinkage
     tails: Tails | None  # None if they must stay Gaussian
     n_rounds: int = 0
     influence: Influence | None = None
     clusters: Clusters | None = None  # around the centre, with no prior
     held: Any = None  # beside each block
-    # The closing round takes the Gaussians of the clusters that Student's tails have found.
-    closing: bool = False
 
 
 class GaussianEM(NamedTuple):
-    data: Sample
+    data: MixtureData
     shape: str
     reg_covar: float
     robust: bool
@@ -46,7 +46,7 @@ class GaussianEM(NamedTuple):
 
     def scale(self, parameters: Parameters) -> Scale:
         data = self.data
-        variances = converted(per_component(self.shape, parameters), 1, len(data.centre))
+        variances = convert_covariances(per_component(self.shape, parameters), 1, len(data.centre))
         return Scale(data.n_samples, 1.0, data.centre, variances)
 
     def sums(self, step: EStep, held: Any = None) -> tuple[Sums, Any]:
@@ -57,19 +57,23 @@ class GaussianEM(NamedTuple):
         step = EStep(self.density(parameters), moves_means=False)
         return float(self.sums(step)[0].log_likelihood)
 
-    def first_state(self) -> State:
+    def first_state(self, remembered: Shrinkage | None) -> GaussianState:
         data = self.data
         # Correlations grow surer with each row.
         usual = Shrinkage(weakening=1 / (3 + data.count / len(data.centre) / 4))
-        return State(data.shrinkage or usual, Tails() if self.robust else None)
+        return GaussianState(
+            remembered or data.shrinkage or usual, Tails() if self.robust else None
+        )
 
-    def _shrinkage(self, evidence: Evidence, sums: Sums, state: State) -> Shrinkage:
+    def _shrinkage(
+        self, evidence: Scatters, sums: Sums, state: GaussianState, closing: bool
+    ) -> Shrinkage:
         data, n_rounds = self.data, state.n_rounds
         if self.shape == "spherical":
             return Shrinkage(ridge=self.reg_covar + 1e-3 * data.floor)
         # It is chosen in rounds 2, 3, 5, 9 and so on, so that EM ends; and only for Gaussians.
         is_due = n_rounds <= 2 or not (n_rounds - 1) & (n_rounds - 2)
-        if not (state.closing or (is_due and not (state.tails and state.tails.weight))):
+        if not (closing or (is_due and not (state.tails and state.tails.weight))):
             return state.shrinkage
         assert state.clusters is not None
         ridge = shrinkage.ridge_for(state.clusters, sums.fourth, data.centre, data.floor)
@@ -78,7 +82,7 @@ class GaussianEM(NamedTuple):
             return last if data.carried is None else state.shrinkage
         points = data.screening.points
         chosen = last
-        for _ in range(3 if state.closing else 1):
+        for _ in range(_CLOSING_STEPS if closing else 1):
             chosen = shrinkage.choose(self.shape, evidence, sums.fourth, chosen, points, state.held)
         if data.carried is None or data.shrinkage is None:
             return chosen
@@ -86,47 +90,55 @@ class GaussianEM(NamedTuple):
         at_hand = max(1 - data.carried.counts.sum() / data.count, 0)
         return data.shrinkage.toward(chosen, np.sqrt(at_hand))
 
-    def step(self, last: Round, pull: Pull, moves_means: bool = True) -> Round:
+    def step(self, last: Round, prior: MStepPrior, moves_means: bool = True) -> Round:
         data, density = self.data, self.density(last.parameters)
-        state: State = last.state or self.first_state()
+        state: GaussianState = last.state or self.first_state(last.memory)
         step = EStep(
-            density, state.tails, not state.closing, state.influence, pull.gate, moves_means
+            density, state.tails, not last.closing, state.influence, prior.gate, moves_means
         )
         sums, held = self.sums(step, state.held)
         counts, means, scatters = clusters = sums.clusters(density.means)
         learned, cost, freedom = None, 0.0, clusters.freedom if moves_means else counts
-        if not pull.is_empty:
+        if not prior.is_empty:
             scale, own = self.scale(last.parameters), means
-            means, learned, cost = shrink(Real(), own + data.centre, counts, scale, pull)
+            means, learned, cost = shrink(Real(), own + data.centre, counts, scale, prior)
             means = means - data.centre
             scatters = scatters + clusters.times(freedom, clusters.outer(means - own))
-        masses = knowledge.total_masses(pull, learned, len(counts))
-        target, rows = knowledge.known(data, "covariances", masses, scatters.ndim)
+        masses = prior.masses + (learned.masses if learned else 0 * counts)
+        target, rows = knowledge.known(
+            prior, "covariances", masses, scatters.ndim, len(data.centre)
+        )
         scatters = scatters + clusters.times(rows, target)
-        evidence = Evidence(
+        evidence = Scatters(
             Clusters(counts, means, scatters), freedom + rows, counts + masses + 1e-9
         )
-        chosen = self._shrinkage(evidence, sums, state._replace(clusters=clusters, held=held))
+        chosen = self._shrinkage(
+            evidence, sums, state._replace(clusters=clusters, held=held), last.closing
+        )
         found = shaped(
             self.shape,
             means + data.centre if moves_means else last.parameters.components,
-            knowledge.mixing_weights(data, counts, masses),
+            knowledge.mixing_weights(prior, counts, masses),
             shrinkage.covariances(self.shape, evidence, chosen),
         )
         tails = state.tails and likeliest_tails(sums.distances, len(data.centre))
         influence = shrinkage.influence(self.shape, evidence, chosen)
         return Round(
-            knowledge.penalized(self.shape, data, found, last.parameters),
+            knowledge.penalized(self.shape, prior, data.n_samples, found, last.parameters),
             (sums.log_likelihood - cost) / data.count,
-            State(chosen, tails, state.n_rounds + 1, influence, clusters, held),
+            GaussianState(chosen, tails, state.n_rounds + 1, influence, clusters, held),
+            chosen,
             learned,
+            # A closing round takes the Gaussians of the clusters that Student's tails have found.
+            provisional=bool(state.tails and state.tails.weight and not last.closing),
         )
 
-    def calibrate(self, parameters: Parameters) -> Parameters:
+    def calibrate(self, parameters: Parameters, prior: MStepPrior = NO_PRIOR) -> Parameters:
         """The spheres' variances and weights, by likelihood, with the means held still."""
+        penalties = MStepPrior(other_values=prior.other_values)
         for _ in range(_CALIBRATION_ROUNDS):
-            before, start = parameters, Round(parameters, -np.inf, State(Shrinkage(), None))
-            parameters = self.step(start, Pull(), moves_means=False).parameters
+            before, start = parameters, Round(parameters, -np.inf, GaussianState(Shrinkage(), None))
+            parameters = self.step(start, penalties, moves_means=False).parameters
             change: Array = np.abs(np.log(parameters["covariances"] / before["covariances"]))
             moved = np.abs(parameters.weights - before.weights).sum()
             if change @ parameters.weights + moved < _CALIBRATED:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.arrays import Array
-from ..._core.parameters import Parameters
 from ..._estimator import MomentEstimator
+from ..._linalg.arrays import Array
+from ..._protocol.parameters import Parameters
 from .model import MixtureModel
-from .shapes import SHAPES, count_parameters, precision_factors
+from .shapes import SHAPES, precision_factors
+from .solver import MixtureSolver
+from .stream import MixtureStreamer
 
 
 class RegularizedTensorGMM(MomentEstimator):
@@ -139,6 +138,8 @@ class RegularizedTensorGMM(MomentEstimator):
     [0]
     """
 
+    _solver_type, _streamer_type = MixtureSolver, MixtureStreamer
+
     def __init__(
         self,
         n_components: int = 1,
@@ -184,11 +185,6 @@ class RegularizedTensorGMM(MomentEstimator):
             self.n_components, self.robust, self.covariance_type, self.reg_covar, *start
         )
 
-    def _rounds(self) -> int | str:
-        rounds, model = super()._rounds(), self.make_model()
-        by_likelihood = model.covariance_type != "spherical" or (model.has_start and not rounds)
-        return "auto" if by_likelihood else rounds
-
     def _parameters(self) -> Parameters:
         if self.covariance_type != (fitted := vars(self).get("covariance_type_", "spherical")):
             raise ValueError(
@@ -217,59 +213,3 @@ class RegularizedTensorGMM(MomentEstimator):
         return (
             factors @ factors.swapaxes(-1, -2) if self.covariance_type in SHAPES[2:] else factors**2
         )
-
-    def predict_proba(self, X: Any) -> Any:
-        """The same as `transform`, but for dense rows only, and unaffected by ``set_output``.
-
-        With ``classes_``, there is one column for each of them, and none for spare components.
-        """
-        return self._predict_proba(X)
-
-    def predict(self, X: Any) -> Any:
-        """The most probable cluster of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
-            Rows.
-
-        Returns
-        -------
-        ndarray or dask array of shape (n_samples,)
-            Indices into ``means_``; with ``classes_``, the most probable class.
-        """
-        return self._predict(X)
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, y, sample_weight).predict(X)
-
-    def _criterion(self, X: Any, price: Callable[[float], float]) -> float:
-        source = self._read(X)
-        total, n_rows = self._weighted_total(source)
-        n_components, n_features = self.components_.shape
-        if self.fit_method_ == "moments" and not (self.n_refine_iter_ and self.converged_):
-            gain = 2 * reachable_gain(self._parameters(), source.rows)
-            if gain > (n_features + 2) * price(n_rows):
-                message = (
-                    "This fit is short of the likelihood's maximum: a few rounds of EM would lower "
-                    f"the criterion by {gain:.0f}, more than a component costs. To compare values "
-                    'of n_components, set refine_iter="auto".'
-                )
-                warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return float(
-            count_parameters(n_components, n_features, self.covariance_type) * price(n_rows)
-            - 2 * total
-        )
-
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on ``X``. Lower is better.
-
-        Criteria assume a maximum of the likelihood, so this warns if an unrefined fit is far from
-        one.
-        """
-        return self._criterion(X, np.log)
-
-    def aic(self, X: Any) -> float:
-        """Akaike's information criterion on ``X``. Lower is better. It warns as `bic` does."""
-        return self._criterion(X, lambda _: 2.0)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, chunks, converted, ratio
-from ..._core.rows import Block
+from ..._data.rows import Block
+from ..._linalg.arrays import Array, chunks, convert_covariances, ratio
 from .cells import Cells
 from .points import Points
 from .shapes import Density, normalized
@@ -30,7 +31,7 @@ class Clusters(NamedTuple):
         return np.maximum(self.counts - 1, self.counts / 3)  # each mean has used up a row
 
     def as_spheres(self) -> Clusters:
-        return self._replace(scatters=converted(self.scatters, 1, self.means.shape[1]))
+        return self._replace(scatters=convert_covariances(self.scatters, 1, self.means.shape[1]))
 
     def cells(self) -> Cells:
         squares = self.means.shape[1] * self.as_spheres().scatters
@@ -78,7 +79,8 @@ class Held(NamedTuple):
     shares: Any
 
 
-class EStep(NamedTuple):
+@dataclass(frozen=True)
+class EStep:
     """Call it on a block, as a step of `Rows.sweep`.
 
     Given their ``influence``, the rows are scored as if they had not been fitted. To assign them so
@@ -113,8 +115,10 @@ class EStep(NamedTuple):
             counted = histogram(np.einsum("kn,kn->n", shares, distances), points.weights, size)
             if self.lightens and self.tails.weight:
                 members *= self.tails.row_weights(distances, size)
-        powers = self._powers(points, members, distances)
-        sums = Sums(points.weights @ densities, counts, members.sum(axis=1), *powers, counted)
+        first, second, fourth = self._powers(points, members, distances)
+        sums = Sums(
+            points.weights @ densities, counts, members.sum(axis=1), first, second, fourth, counted
+        )
         kept = shares * np.minimum(points.weights, 1) if density.shape in ("tied", "full") else None
         return sums, Held(gates, kept)
 

@@ -10,12 +10,9 @@ import numpy as np
 from autograd import value_and_grad
 from scipy.optimize import minimize
 
-from ..._core.arrays import Array, converted, normalize, ratio
-from ..._core.evidence import Anchor, Pull
-from ..._core.model import MomentModel
-from ..._core.parameters import Parameters
-from ..._core.rows import Block
-from .data import Sample
+from ..._linalg.arrays import Array, convert_covariances, normalize, ratio
+from ..._protocol.parameters import Parameters
+from ..._protocol.prior import MStepPrior
 from .shapes import as_shape, per_component, posterior, spheres
 
 # Fixed: a budget for each M-step under a penalty.
@@ -24,23 +21,20 @@ _STEPS = 40
 _NARROW = 0.2
 
 
-def total_masses(pull: Pull, learned: Anchor | None, size: int) -> Array:
-    """(K,) the rows that all targets add to each component."""
-    return sum((a.masses for a in (*pull.given, learned) if a is not None), np.zeros(size))
-
-
-def known(data: Sample, name: str, masses: Array, n_axes: int = 1) -> tuple[Array, Array]:
+def known(
+    prior: MStepPrior, name: str, masses: Array, n_axes: int = 1, width: int = 1
+) -> tuple[Array, Array]:
     """A parameter's target, zero where there is none, and the rows that it weighs."""
-    target = data.other_targets.get(name)
+    target = prior.other_targets.get(name)
     if target is None:
         return np.zeros((len(masses), *[1] * (n_axes - 1))), 0 * masses
     masses = masses * ~np.isnan(target).reshape(len(target), -1).any(axis=1)
-    return converted(np.nan_to_num(target), n_axes, len(data.centre)), masses
+    return convert_covariances(np.nan_to_num(target), n_axes, width), masses
 
 
-def mixing_weights(data: Sample, counts: Array, masses: Array) -> Array:
+def mixing_weights(prior: MStepPrior, counts: Array, masses: Array) -> Array:
     """A target only says how the components that have one share their rows."""
-    target, masses = known(data, "weights", masses)
+    target, masses = known(prior, "weights", masses)
     own, held = counts + 1e-9 * counts.sum(), masses > 0
     if not held.any():
         return normalize(own)
@@ -50,14 +44,14 @@ def mixing_weights(data: Sample, counts: Array, masses: Array) -> Array:
     return normalize(own + share * (ratio(target, target @ held) * (own @ held) - own))
 
 
-def at_targets(shape: str, data: Sample, start: Parameters) -> Parameters:
+def at_targets(shape: str, prior: MStepPrior, start: Parameters) -> Parameters:
     """``start``, with the covariances and weights of the targets."""
     own, ones = per_component(shape, start), np.ones(len(start.weights))
-    target, held = known(data, "covariances", ones, own.ndim)
+    target, held = known(prior, "covariances", ones, own.ndim, start.components.shape[1])
     own = own + 0.9 * held.reshape(-1, *[1] * (own.ndim - 1)) * (target - own)
-    weights = mixing_weights(data, start.weights, ones)
+    weights = mixing_weights(prior, start.weights, ones)
     return start.replace(
-        weights=weights, covariances=as_shape(shape, own, weights, len(data.centre))
+        weights=weights, covariances=as_shape(shape, own, weights, start.components.shape[1])
     )
 
 
@@ -65,13 +59,6 @@ def nearest_gate(means: Array, variance: float, X: Array) -> Array:
     """Each row's responsibilities under equal, narrow spheres at ``means``."""
     ones = np.ones(len(means))
     return posterior("spherical", spheres(means, normalize(ones), _NARROW * variance * ones), X)[0]
-
-
-def rows_that_left(
-    model: MomentModel, parameters: Parameters, gate: Callable, block: Block
-) -> float:
-    own = model.posterior(parameters, block.values).argmax(axis=1)
-    return float(block.weights @ (own != gate(block.values).argmax(axis=1)))
 
 
 def _least(cost: Callable[[Array], tuple[Array, Array]], penalty: Callable, steps: Array) -> Array:
@@ -108,13 +95,15 @@ def _matrices_cost(found: Array, start: Array, rows: Array, moves: Array) -> tup
     return nats, anp.matmul(roots, anp.swapaxes(roots, -1, -2))
 
 
-def penalized(shape: str, data: Sample, found: Parameters, last: Parameters) -> Parameters:
+def penalized(
+    shape: str, prior: MStepPrior, n_samples: float, found: Parameters, last: Parameters
+) -> Parameters:
     """An M-step's answer, under the regularizer's penalties on the weights and covariances."""
-    counts, covariances = data.n_samples * found.weights + 1e-9, found["covariances"]
-    if penalty := data.other_values.get("weights"):
+    counts, covariances = n_samples * found.weights + 1e-9, found["covariances"]
+    if penalty := prior.other_values.get("weights"):
         weights = _least(partial(_weights_cost, counts), penalty, (counts + 1) ** -0.5)
         found = found.replace(weights=weights)
-    if penalty := data.other_values.get("covariances"):
+    if penalty := prior.other_values.get("covariances"):
         rows = (
             counts.sum()
             if shape == "tied"

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..._core.arrays import Array
-from ..._core.decomposer import Decomposer
-from ..._core.model import MomentModel
-from ..._core.parameters import Axes
-from ..._core.progress import Track
-from ..._core.spaces import Real
-from ..._input.arguments import check_flag, check_real
-from .moments import decompose_sketch, sketch_points
-from .points import Sketch
-from .shapes import SHAPES, axes_of, check_size, draw, posterior, spheres
-from .solver import MixtureSolver
+from ..._data.arguments import check_flag, check_real
+from ..._data.rows import Block
+from ..._linalg.arrays import Array
+from ..._protocol.decomposer import Decomposer
+from ..._protocol.model import MomentModel
+from ..._protocol.parameters import Axes
+from ..._protocol.spaces import Real
+from .moments import recover_spheres, sketch_points
+from .points import GaussianSketch, Points
+from .shapes import SHAPES, axes_of, check_size, count_parameters, draw, posterior, spheres
 from .starts import check_given
 
 # Fixed: other shapes than spheres can stretch to rows three times as far.
@@ -43,7 +43,7 @@ class MixtureModel(MomentModel):
         return axes_of(self.covariance_type)
 
     @property
-    def has_start(self) -> bool:
+    def _sets_order(self) -> bool:
         return self.means_init is not None or self.weights_init is not None
 
     @property
@@ -66,14 +66,25 @@ class MixtureModel(MomentModel):
         check_given(self.means_init, self.weights_init, self.n_components, n_features)
 
     def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
+        if sp.issparse(X):
+            return Points(np.zeros(X.shape[1]), 1.0, Block(X, weights)).sketch(basis)._asdict()
         return sketch_points(X, weights, basis)._asdict()
 
     def recover(
-        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer | None = None
+        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer
     ) -> Mapping[str, Array]:
-        # The basis has K - 1 columns and gains a constant one, so this whitens for itself.
-        means, weights, variance, _ = decompose_sketch(Sketch(**sums), basis)
-        return spheres(means, weights, np.full(len(weights), variance))
+        if basis.shape[1] != self.n_components - 1:
+            raise ValueError(
+                f"A mixture's basis must be the {self.n_components - 1} leading eigenvectors of "
+                f"the covariance; it has {basis.shape[1]} columns."
+            )
+        means, weights, variance = recover_spheres(GaussianSketch(**sums), basis, decompose)
+        return spheres(means, weights, variance * np.ones(self.n_components))
+
+    def count_parameters(self, params: Mapping[str, Array]) -> int:
+        return count_parameters(
+            self.n_components, params["components"].shape[1], self.covariance_type
+        )
 
     def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
         return posterior(self.covariance_type, params, X)[1]
@@ -85,6 +96,3 @@ class MixtureModel(MomentModel):
         self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState
     ) -> tuple[Array, Array]:
         return draw(self.covariance_type, params, n_samples, random)
-
-    def _solver(self, track: Track) -> MixtureSolver:
-        return MixtureSolver(self, track)

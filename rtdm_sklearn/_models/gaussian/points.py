@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._core import tensor
-from ..._core.arrays import Array, row_sums, with_values
-from ..._core.rows import Block
+from ..._data.rows import Block
+from ..._linalg import tensor
+from ..._linalg.arrays import Array, row_sums, with_values
 
 # Derived: past this ratio of squared offset to variance, centring after a product loses 2 digits.
 _FAR_FROM_ZERO = 1e2
 
 
-class Sketch(NamedTuple):
+class GaussianSketch(NamedTuple):
     """Weighted sums of centred points ``x`` and their coordinates ``y = x B``. They add."""
 
     count: Array
@@ -143,11 +143,11 @@ class Points:
         cross = np.outer(first - weights.sum() / 2 * offset, offset)
         return values.T @ values - (cross + cross.T)
 
-    def sketch(self, basis: Array) -> Sketch:
+    def sketch(self, basis: Array) -> GaussianSketch:
         projected = self.project(basis)
         weighted = projected * self.weights
         third = tensor.cube_sum(projected.T, self.weights)
-        return Sketch(*self.totals(), self.pull(weighted).T, third, weighted @ self.norms)
+        return GaussianSketch(*self.totals(), self.pull(weighted).T, third, weighted @ self.norms)
 
     def radial(self) -> Array:
         return self.pull((self.weights * self.norms)[None])[0]

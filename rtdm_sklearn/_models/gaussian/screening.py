@@ -10,16 +10,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
-from ..._core.arrays import Array, ramp
-from ..._core.rows import Block, Rows, add
-from ..._core.screened import Lightened
-from ..._core.solver import Notes
+from ..._data.rows import Block, DownweightedRows, Rows, add
+from ..._linalg.arrays import Array, ramp, ratio
+from ..._protocol.solver import Warnings
 from ...exceptions import DataWarning
-from .cells import Cells
-from .far_rows import Verdict, judge
+from .cells import Cells, Merging, lost_likelihood, split
 from .points import Points, squared_norms
-from .splitting import split
 
 # Fixed: squared distances are binned on a log scale that covers every float.
 _OCTAVES = np.arange(-1000, 1000, 0.25)
@@ -92,8 +90,8 @@ class Cut(NamedTuple):
     def clean(self, block: Block) -> Block:
         return Block(block.values, block.weights * self.kept(block))
 
-    def lightened(self, block: Block) -> Lightened:
-        return Lightened.of(block.weights, self.kept(block))
+    def lightened(self, block: Block) -> DownweightedRows:
+        return DownweightedRows.of(block.weights, self.kept(block))
 
 
 def _raw_totals(block: Block) -> tuple[Array, Array, Array]:
@@ -118,7 +116,7 @@ def _part(cut: Cut, far: bool, points: Points) -> Points:
     return points.weighted(points.weights * np.abs(far - cut.near(points)))
 
 
-class Screening(NamedTuple):
+class MixtureScreening(NamedTuple):
     cut: Cut
     rows: Rows
     points: Rows  # the rows, around ``centre``
@@ -135,7 +133,7 @@ class Screening(NamedTuple):
         return cells and cells.moved(self.cut.centre - self.centre)
 
 
-def outlier_notes(lightened: Lightened) -> Notes:
+def outlier_warnings(lightened: DownweightedRows) -> Warnings:
     n_lost = round(lightened.lost_weight)
     message = (
         f"{n_lost} rows are outliers: over twice as far from the centre as is usual, and in no "
@@ -145,7 +143,9 @@ def outlier_notes(lightened: Lightened) -> Notes:
     return (DataWarning(message),) if n_lost else ()
 
 
-def screen(rows: Rows, n_components: int, leeway: float, carried: Cells | None = None) -> Screening:
+def screen(
+    rows: Rows, n_components: int, leeway: float, carried: Cells | None = None
+) -> MixtureScreening:
     """Two passes, and more if any row is far. A stream's ``carried`` rows were judged before.
 
     ``leeway`` multiplies the squared radius, and may be infinite.
@@ -160,7 +160,7 @@ def screen(rows: Rows, n_components: int, leeway: float, carried: Cells | None =
         limit = _limit(add(histogram, gone and _histogram(gone.points())))
         if largest <= leeway * limit:
             radius = np.sqrt(max(0.6 * limit, largest) if limit < np.inf else largest)
-            return Screening(cut, rows, points, centre, variance, n_rows, radius)
+            return MixtureScreening(cut, rows, points, centre, variance, n_rows, radius)
         cut, before = cut._replace(limit=leeway * limit), count
         count, centre, variance = _centre(rows.map(cut.clean), carried)
         if abs(count - before) < 0.01:
@@ -177,4 +177,61 @@ def screen(rows: Rows, n_components: int, leeway: float, carried: Cells | None =
     reach = 0.6 * limit
     if cut.verdict and cut.verdict.restored.any():
         reach = max(reach, 2 ** _OCTAVES[np.flatnonzero(points.sum(_histogram))[-1]])
-    return Screening(cut, rows, points, centre, variance, n_rows, np.sqrt(reach))
+    return MixtureScreening(cut, rows, points, centre, variance, n_rows, np.sqrt(reach))
+
+
+# Tuned on planted data. Splitting one sphere seems to gain nats; this share of the entropy of the
+# split takes them back. A dropped row costs so many nats for each feature, once this many agree.
+_ENTROPY_SHARE = 0.8
+_DROPPED_ROW = (3.0, 4.0)
+
+
+class Verdict(NamedTuple):
+    centres: Array  # of the far cells
+    restored: Array  # the share of each that counts after all
+    clusters: Cells | None  # all the cells that are left, if far rows own one
+
+
+def _cost(
+    n_near: int,
+    priors: Array,
+    total: float,
+    merging: Merging,
+    i: int,
+    counts: Array,
+    squares: Array,
+) -> Array:
+    own, n_features = merging.cells.counts, merging.cells.means.shape[1]
+    entropy = xlogy(counts, counts) - xlogy(own, own) - xlogy(own[i], own[i])
+    costs = lost_likelihood(priors, merging, i, counts, squares) - _ENTROPY_SHARE * entropy
+    near = np.arange(len(own)) < n_near
+    # A stray near row must not become a home for far ones, which could then not be dropped.
+    hosts, guests = (own[i], own) if near[i] else (own, own[i])
+    costs[(near != near[i]) & (hosts < np.minimum(2 * guests, 3))] = np.inf
+    if not near[i]:
+        costs[n_near:] -= (n_features + 2) / 2 * np.log1p(counts[n_near:])  # BIC's price of a cell
+        # A lone row costs nothing. In large data, any compact share of the rows is safe.
+        agreeing = max(own[i] - 1, 0) ** 2 / (own[i] + _DROPPED_ROW[1])
+        offset = own[i] * np.sum(merging.cells.means[i] ** 2)
+        compact = ratio(offset, offset + merging.cells.squares[i]) * own[i]
+        costs[i] = _DROPPED_ROW[0] * n_features * agreeing * (1 + compact / np.sqrt(total))
+    return costs
+
+
+def judge(near: Cells, far: Cells, n_components: int) -> Verdict:
+    n_near, weights = len(near.counts), far.counts / far.counts.sum()
+    usual = (
+        near.squares.sum() + 1e-12 * near.counts @ np.sum(near.means**2, axis=1)
+    ) / near.counts.sum() + 1e-300
+    scatter = far.squares.sum() / far.counts.sum()
+    scatter += weights @ np.sum((far.means - weights @ far.means) ** 2, axis=1)
+    scatter += np.sum((weights @ far.means) ** 2) / (far.counts.sum() + 1)  # few rows show little
+    # No wider than the cell is far, or a gross outlier would sway the verdict on a nearer row.
+    reach = np.sum(far.means**2, axis=1) + far.squares / far.counts
+    priors = np.r_[np.full(n_near, usual), np.maximum(np.minimum(scatter, reach), usual)]
+    merging = Merging(near.joined(far), partial(_cost, n_near, priors, near.counts.sum()))
+    cells, owners = merging.down_to(n_components), merging.owners[n_near:]
+    restored = (owners >= 0) * np.where(
+        owners < n_near, 1, ramp(merging.cells.counts[owners], 2, 3)
+    )
+    return Verdict(far.means, restored, cells if restored[owners >= n_near].any() else None)

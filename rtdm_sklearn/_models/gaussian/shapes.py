@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._core.arrays import Array, chunks, converted
-from ..._core.parameters import Axes, Parameters
-from ..._core.rows import Block
+from ..._data.rows import Block
+from ..._linalg.arrays import Array, chunks, convert_covariances
+from ..._protocol.parameters import Axes, Parameters
 from .points import Points
 
 SHAPES = ("spherical", "diag", "tied", "full")
@@ -67,7 +67,7 @@ def per_component(shape: str, parameters: Mapping[str, Array]) -> Array:
 
 def as_shape(shape: str, covariances: Array, weights: Array, n_features: int) -> Array:
     """Covariances with a first axis of K, in the layout of ``shape``."""
-    found = converted(covariances, min(SHAPES.index(shape) + 1, 3), n_features)
+    found = convert_covariances(covariances, min(SHAPES.index(shape) + 1, 3), n_features)
     return np.tensordot(weights, found, 1) if shape == "tied" else found
 
 
@@ -129,7 +129,7 @@ def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Ar
     centre = parameters["weights"] @ parameters["components"]
     density = Density(shape, {**parameters, "components": parameters["components"] - centre})
     covariances = per_component(shape, parameters)
-    variances = converted(covariances, min(covariances.ndim, 2), len(centre))
+    variances = convert_covariances(covariances, min(covariances.ndim, 2), len(centre))
     points = Points(centre, len(centre) * variances.min(), Block(X, np.ones(X.shape[0])))
     joint = density.distances(points)
     joint *= -0.5

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from ..._core.arrays import Array, chunks, converted, ratio
-from ..._core.rows import Rows
+from ..._data.rows import Rows
+from ..._linalg.arrays import Array, chunks, convert_covariances, ratio
 from .expectation import Clusters, Influence, left_out
 from .points import Points
 from .shapes import inverse_factors
@@ -42,7 +42,7 @@ class Shrinkage(NamedTuple):
         return Shrinkage(*(a ** (1 - share) * b**share for a, b in zip(self, other, strict=True)))
 
 
-class Evidence(NamedTuple):
+class Scatters(NamedTuple):
     """Clusters, with whatever a prior adds to their covariances."""
 
     clusters: Clusters
@@ -60,7 +60,7 @@ def _weakened(pooled: Array, weakening: Array, ridge: Array) -> Array:
     return pooled * (1 - weakening * (1 - identity)) + identity * (ridge + 1e-12 * pooled)
 
 
-def covariances(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Array:
+def covariances(shape: str, evidence: Scatters, shrinkage: Shrinkage) -> Array:
     (clusters, freedom, _), (rows, weakening, ridge, factor) = evidence, shrinkage
     if shape == "spherical":  # a sphere with hardly any rows borrows the pooled variance
         scatters, borrowed = np.maximum(clusters.scatters, 0), 2 / np.maximum(clusters.counts, 1)
@@ -75,14 +75,14 @@ def covariances(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Array:
     return clusters.times(factor / (freedom + rows), own + rows * prior)
 
 
-def _influence(evidence: Evidence, k: Any, rows: Array, weakening: Array) -> Influence:
+def _influence(evidence: Scatters, k: Any, rows: Array, weakening: Array) -> Influence:
     total = evidence.freedom.sum()
     freedom = evidence.freedom[k] + rows
     share = (1 + rows * (1 - weakening) / total) / freedom
     return Influence(evidence.counts[k], freedom, share)
 
 
-def influence(shape: str, evidence: Evidence, shrinkage: Shrinkage) -> Influence | None:
+def influence(shape: str, evidence: Scatters, shrinkage: Shrinkage) -> Influence | None:
     if shape in ("spherical", "diag"):
         return None
     found = _influence(evidence, np.s_[:, None], shrinkage.rows, shrinkage.weakening)
@@ -112,7 +112,10 @@ def _column_cost(counts: Array, squares: Array, fourth: Array, scale: Array, res
 def ridge_for(clusters: Clusters, fourth: Array, centre: Array, floor: float) -> Array:
     """(D,) a column that has seldom varied gains one deviation of the usual size."""
     total = clusters.freedom.sum()
-    variances = np.maximum(converted(clusters.scatters, 2, fourth.shape[1]).sum(axis=0), 0) / total
+    variances = (
+        np.maximum(convert_covariances(clusters.scatters, 2, fourth.shape[1]).sum(axis=0), 0)
+        / total
+    )
     # A column in small units has a floor of its own.
     squares = variances + clusters.counts @ clusters.means**2 / total + centre**2
     floors = np.where(squares > 0, np.minimum(1e-10 * squares, floor), floor)
@@ -123,7 +126,7 @@ def ridge_for(clusters: Clusters, fourth: Array, centre: Array, floor: float) ->
     return seldom * (np.exp(usual) if (seldom < 1).any() else floor) / total + 1e-3 * floors
 
 
-def _choose_diagonal(evidence: Evidence, fourth: Array, ridge: Array) -> Shrinkage:
+def _choose_diagonal(evidence: Scatters, fourth: Array, ridge: Array) -> Shrinkage:
     freedom, squares = evidence.freedom[:, None] + 1e-9, np.maximum(evidence.clusters.scatters, 0)
     others = np.maximum(evidence.pooled - squares / freedom.sum(), 0)
     costs = []
@@ -137,7 +140,7 @@ def _choose_diagonal(evidence: Evidence, fourth: Array, ridge: Array) -> Shrinka
 class _Candidates:
     """Covariances for a grid of B weakenings and A pseudo-rows, in their common eigenvectors."""
 
-    def __init__(self, shape: str, evidence: Evidence, weakenings: Array, ridge: Array) -> None:
+    def __init__(self, shape: str, evidence: Scatters, weakenings: Array, ridge: Array) -> None:
         clusters, freedom, _ = self._evidence = evidence
         self._weakenings = weakenings[:, None, None]
         self.rows = np.r_[_FEWER_ROWS, _ROWS] if shape == "full" else np.array([_TIED_ROWS])
@@ -177,7 +180,7 @@ class _Candidates:
 
 
 def choose(
-    shape: str, evidence: Evidence, fourth: Array, last: Shrinkage, points: Rows, held: Any
+    shape: str, evidence: Scatters, fourth: Array, last: Shrinkage, points: Rows, held: Any
 ) -> Shrinkage:
     """A step from ``last``, whose ridge is kept. ``held`` is the E-step's state beside the rows."""
     if shape == "diag":

@@ -2,106 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._core.arrays import Array
-from ..._core.evidence import Pull
-from ..._core.parameters import NotIdentified, Parameters
-from ..._core.refine import Ascent, race
-from ..._core.result import Result
-from ..._core.rows import Block, Rows
-from ..._core.solver import MomentFit, Notes, Round, Solver
-from ..._core.spaces import Scale
-from ..._core.stream import Folded, Stream, Summary, Update
+from ..._data.rows import Rows
+from ..._fit.em import best_run
+from ..._linalg.arrays import Array, normalize
+from ..._protocol.model import recover
+from ..._protocol.parameters import NotIdentified, Parameters
+from ..._protocol.prior import NO_PRIOR, MStepPrior
+from ..._protocol.solver import Description, InitialFit, Round, Solver, Start
+from ..._protocol.spaces import Scale
 from ...exceptions import IdentifiabilityWarning
-from . import knowledge, starts, streams
-from .data import Sample, sample
+from . import knowledge, starts
+from .data import MixtureData, sample
 from .em import GaussianEM
+from .model import MixtureModel
 from .moments import find_subspace, signal_to_noise
 from .pseudo import PseudoPoints
-from .screening import outlier_notes, screen
+from .screening import outlier_warnings, screen
 from .shapes import as_shape, count_parameters, shaped, spheres
-from .summary import CentralMoments
-
-if TYPE_CHECKING:
-    from .model import MixtureModel
 
 # Tuned on planted data and the paper's figure 1, in units of the largest eigenvalue that noise
 # alone would give. Under a weak signal, EM's fit wins by this many nats for each parameter.
 _WEAK_SIGNAL = 2.0
 _CLEAR_SIGNAL = 3.0
 _DECISIVE_GAIN = 0.25
-# Tuned on pendigits and mnist5k: rows per component below which third moments are noisy, and
-# features per component from which a start within the basis costs only a few rounds of EM.
-_FEW_ROWS = 100.5
-_MANY_FEATURES = 10
 # Tuned on planted data: a penalty may spend this share of the plain fit's lead over one cluster,
 # or this many nats a row.
 _BUDGET = 0.25
-# Tuned on six everyday tables: EM may move this share of the rows from their nearest known mean.
-_LEFT_SHARE = 0.12
 
 
 @dataclass(frozen=True)
-class MixtureSolver(Solver[Sample]):
+class MixtureSolver(Solver[MixtureData]):
     model: MixtureModel
 
-    likelihood_needs_no_moments = True
+    needs_no_moments = True
     other_parameters = ("weights", "covariances")
 
-    def prepare(self, rows: Rows) -> Sample:
+    def prepare(self, rows: Rows) -> MixtureData:
         return sample(screen(rows, self.model.n_components, self.model.leeway), rows)
 
     @property
     def _shape(self) -> str:
         return self.model.covariance_type
 
-    def _em(self, data: Sample) -> GaussianEM:
+    def _em(self, data: MixtureData) -> GaussianEM:
         return GaussianEM(data, self._shape, self.model.reg_covar, self.model.robust)
 
     def _shaped(self, means: Array, weights: Array, covariances: Array) -> Parameters:
         covariances = as_shape(self._shape, covariances, weights, means.shape[1])
         return shaped(self._shape, means, weights, covariances)
 
-    def _decompose(self, data: Sample) -> MomentFit:
+    def _decompose(self, data: MixtureData) -> InitialFit:
         size, n_features = self.model.n_components, len(data.centre)
         if size > n_features:
             cause = (
                 f"n_components={size} exceeds n_features={n_features} (moments need a feature "
                 "for each component)"
             )
-            return MomentFit(data, None, cause)
+            return InitialFit(data, None, cause)
         subspace = find_subspace(data.moments, size - 1, self.track)
         data = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
-        if self._shape != "spherical" and data.count <= _FEW_ROWS * size:
-            return MomentFit(data, None)  # so few rows would give a worse start than splitting
+        if self._shape != "spherical" and data.count <= starts.FEW_ROWS * size:
+            return InitialFit(data, None)  # so few rows would give a worse start than splitting
         try:
             signal = signal_to_noise(subspace)
+            means, weights, noise = recover(
+                self.model, subspace.sketch._asdict(), subspace.basis
+            ).values()
         except NotIdentified as failure:
-            return MomentFit(data, None, str(failure))
-        means, weights, noise = self.model.recover(
-            subspace.sketch._asdict(), subspace.basis
-        ).values()
+            return InitialFit(data, None, str(failure))
         variances = np.maximum(noise, max(1e-3 * data.variance, data.floor))
         em = self._em(replace(data, carried=data.carried and data.carried.as_spheres()))
         found = em._replace(shape="spherical").calibrate(
             spheres(means + data.centre, weights, variances)
         )
         clear = size == 1 or signal[0] > _CLEAR_SIGNAL
-        return MomentFit(replace(data, has_clear_signal=clear, signal=signal), found.sorted())
+        return InitialFit(replace(data, has_clear_signal=clear, signal=signal), found.sorted())
 
-    def fit_moments(self, data: Sample) -> MomentFit:
-        if self.model.has_start:
-            return MomentFit(data, None)
+    def initial_fit(self, data: MixtureData) -> InitialFit:
+        if self.model._sets_order:
+            return InitialFit(data, None)
         data, found, cause = self._decompose(data)
         if found is None or self._shape != "spherical":  # spheres are then only a start
-            return MomentFit(
+            return InitialFit(
                 replace(data, starts=(found,) if found else ()),
                 None,
                 cause * (self._shape == "spherical"),
@@ -110,55 +98,84 @@ class MixtureSolver(Solver[Sample]):
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
         weak = size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL
         if weak or data.screening.clusters is not None:
-            rival = self.fit_likelihood(data)
+            others = [Round(start) for start, _ in self.starts(data, None, NO_PRIOR)]
+            rival = best_run(self, data, others, None).closed().parameters
             data = replace(data, starts=(rival,))
-            gain = self.log_likelihood(data, rival) - self.log_likelihood(data, found)
+            gain = self._em(data).log_likelihood(rival) - self._em(data).log_likelihood(found)
             if gain > _DECISIVE_GAIN * (count_parameters(size, n_features) if weak else data.count):
                 cause = (
                     f"only {np.sum(signal >= _WEAK_SIGNAL)} directions stand out from the noise, "
                     f"where n_components={size} needs {size - 1} (the means lie in a line or "
                     "plane, or there are too many components or too few rows)"
                 )
-                return MomentFit(data, None, cause if weak else "a few far rows outweigh the rest")
-        return MomentFit(data, found)
+                return InitialFit(data, None, cause if weak else "a few far rows outweigh the rest")
+        return InitialFit(data, found)
 
-    def likelihood_starts(self, data: Sample) -> list[Parameters]:
+    def starts(self, data: MixtureData, plain: Parameters | None, prior: MStepPrior) -> list[Start]:
+        if plain is not None and not prior.is_empty:
+            return self._at_targets(data, plain, prior)
         model, size = self.model, self.model.n_components
-        if model.has_start and data.previous is None:
+        found: list[Parameters | None] = [*data.starts]
+        if model._sets_order and data.previous is None:
             found = [starts.given(data, size, model.means_init, model.weights_init)]
+        elif plain is not None and (data.starts or size == 1):
+            pass
+        elif plain is not None and data.subspace and starts.is_wide(data, size):
+            found.append(starts.within_basis(data, size, data.subspace.basis))
         else:
             cells = starts.split_rows(data, size)
-            found = [*data.starts, starts.by_merging(data, size, cells)]
-            found.append(starts.with_far_clusters(data, size))
+            found += [starts.by_merging(data, size, cells), starts.with_far_clusters(data, size)]
             if self._shape != "spherical":
                 found.append(starts.in_standard_units(data, size))
             if self._shape == "full":
                 found.append(starts.by_merging_shapes(data, size, cells))
-        return [s for s in (data.previous, *(s and self._shaped(*s.values()) for s in found)) if s]
+        return [Start(self._shaped(*start.values())) for start in found if start]
 
-    def fit_likelihood(self, data: Sample) -> Parameters:
-        runs = [Ascent(self, data, start, Pull()) for start in self.likelihood_starts(data)]
-        found = race(runs, "auto", 3).closed().last.parameters
-        return found if self.model.has_start else found.sorted()
+    def _at_targets(self, data: MixtureData, plain: Parameters, prior: MStepPrior) -> list[Start]:
+        # The plain clusters may be quite other ones, so only their mean variance is kept.
+        variance, ones = (
+            plain.weights @ self.scale(data, plain).variances,
+            np.ones(len(plain.weights)),
+        )
+        means = prior.pasted_on(self.model.space, plain.components)
+        start = knowledge.at_targets(
+            self._shape, prior, self._shaped(means, normalize(ones), variance * ones)
+        )
+        if (
+            prior.learned is None
+            or np.isnan(prior.learned).any()
+            or prior.other_targets
+            or prior.gate
+        ):
+            return [Start(start)]
+        # Known means of all clusters say what the groups are, Gaussian or not.
+        return [
+            Start(start),
+            Start(start, partial(knowledge.nearest_gate, prior.learned, variance)),
+        ]
 
     def pseudo_rows(
-        self, data: Sample, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+        self, data: MixtureData, plain: Parameters, n_pseudo: float, random: np.random.RandomState
     ) -> PseudoPoints:
-        return PseudoPoints(data, plain, n_pseudo, random)
+        return PseudoPoints(self.model, data, plain, n_pseudo, random)
 
-    def calibrate(self, data: Sample, parameters: Parameters) -> Parameters:
-        return self._em(data).calibrate(parameters) if self._shape == "spherical" else parameters
+    def polish(
+        self, data: MixtureData, before: Parameters | None, after: Round, prior: MStepPrior
+    ) -> Parameters:
+        # Pseudo-points would shrink the variances, so those are fitted to the real rows.
+        return (
+            after.parameters if after.state else self._em(data).calibrate(after.parameters, prior)
+        )
 
-    def scale(self, data: Sample, parameters: Parameters) -> Scale:
+    def scale(self, data: MixtureData, parameters: Parameters) -> Scale:
         return self._em(data).scale(parameters)
 
-    def log_likelihood(self, data: Sample, parameters: Parameters) -> float:
-        return self._em(data).log_likelihood(parameters)
-
-    def likelihood_loss(self, data: Sample, plain: Parameters, parameters: Parameters) -> float:
+    def likelihood_loss(
+        self, data: MixtureData, plain: Parameters, parameters: Parameters
+    ) -> float:
         n_features = len(data.centre)
-        score = self.log_likelihood(data, plain) / data.count
-        lost = score - self.log_likelihood(data, parameters) / data.count
+        score = self._em(data).log_likelihood(plain) / data.count
+        lost = score - self._em(data).log_likelihood(parameters) / data.count
         one_cluster = -n_features / 2 * (np.log(2 * np.pi * max(data.variance, data.floor)) + 1)
         # The plain fit owes this much of its likelihood to overfitting.
         overfit = (
@@ -167,44 +184,10 @@ class MixtureSolver(Solver[Sample]):
         )
         return float(lost / (_BUDGET * max(score - one_cluster, 1) + overfit))
 
-    def em_step(self, data: Sample, last: Round, pull: Pull) -> Round:
-        return self._em(data).step(last, pull)
+    def em_step(self, data: MixtureData, last: Round, prior: MStepPrior) -> Round:
+        return self._em(data).step(last, prior)
 
-    def closing(self, last: Round) -> Round | None:
-        tails = last.state.tails
-        return (
-            last._replace(state=last.state._replace(closing=True))
-            if tails and tails.weight
-            else None
-        )
-
-    def start_at(
-        self, data: Sample, plain: Parameters, components: Array, held: Array
-    ) -> Parameters:
-        # The plain clusters may be quite other ones, so only their mean variance is kept.
-        ones = np.ones(len(components))
-        variances = plain.weights @ self.scale(data, plain).variances * ones
-        start = self._shaped(components, ones / len(ones), variances)
-        return knowledge.at_targets(self._shape, data, start)
-
-    def kept_to_targets(self, data: Sample, target: Array, free: Round) -> Callable | None:
-        """Known means of all clusters say what the groups are, Gaussian or not."""
-        if np.isnan(target).any() or data.other_targets:
-            return None
-        variance = free.parameters.weights @ self.scale(data, free.parameters).variances
-        gate = partial(knowledge.nearest_gate, target, variance)
-        left = data.rows.sum(partial(knowledge.rows_that_left, self.model, free.parameters, gate))
-        return gate if left > _LEFT_SHARE * data.n_samples else None
-
-    def second_start(self, data: Sample) -> Parameters | None:
-        size, n_features = self.model.n_components, len(data.centre)
-        if data.starts or size == 1:
-            return data.starts[0] if data.starts else None
-        if data.subspace and data.count > _FEW_ROWS * size and n_features >= _MANY_FEATURES * size:
-            return starts.within_basis(data, size, data.subspace.basis)
-        return starts.by_merging(data, size, starts.split_rows(data, size))
-
-    def _repeated(self, data: Sample, parameters: Parameters) -> Array:
+    def _repeated(self, data: MixtureData, parameters: Parameters) -> Array:
         """Components nearer than two deviations form a single bump; the lighter one is spare."""
         means, variances = parameters.components, parameters["covariances"]
         if self._shape != "spherical":  # shapes can tell equal means apart
@@ -213,41 +196,15 @@ class MixtureSolver(Solver[Sample]):
         ranks = np.argsort(parameters.heaviest_first())
         return (close & np.greater.outer(ranks, ranks)).any(axis=1) & data.has_clear_signal
 
-    def review(self, data: Sample, parameters: Parameters, by_moments: bool) -> Notes:
-        means = parameters.components
-        empty = parameters.weights * data.count < min(1.5, 0.1 * data.count / len(means))
+    def describe(self, data: MixtureData, answer: Round, names: Array | None) -> Description:
+        parameters, size = answer.parameters, self.model.n_components
+        empty = parameters.weights * data.count < min(1.5, 0.1 * data.count / size)
         dead = np.flatnonzero(self._repeated(data, parameters) | empty).tolist()
+        remedy = "" if answer.state else ', or leave refine_iter at "auto"'
         message = (
-            f"The data support fewer than n_components={len(means)} clusters: components {dead} "
-            "are dead (they hold almost no rows, or repeat another). Lower n_components, remove "
-            "outliers, or set refine_iter."
+            f"The data support fewer than n_components={size} clusters: components {dead} are dead "
+            f"(they hold almost no rows, or repeat another). Lower n_components{remedy}."
         )
-        return (IdentifiabilityWarning(message),) if dead else ()
-
-    def summarize(self, data: Sample) -> Summary | None:
-        if data.subspace is None:
-            return None
-        return CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
-
-    def attributes(self, data: Sample, state: Any) -> dict[str, Any]:
-        return {"covariance_type": self.model.covariance_type}
-
-    def screened(self, data: Sample, names: Array | None) -> tuple[dict[str, Array], Notes]:
-        return data.lightened.as_attribute(), outlier_notes(data.lightened)
-
-    def fold(self, update: Update, rows: Rows) -> Folded:
-        return streams.fold(update, rows, self.model.n_components, self.model.leeway)
-
-    def prepare_stream(self, update: Update, after: Stream) -> Sample:
-        return streams.prepare(update, after, self.model.n_components, self.model.leeway)
-
-    def carry(self, result: Result, held: Block | None) -> Summary | None:
-        state, data = result.state, result.data
-        if (
-            held is None
-            and state is None
-            and result.penalties is None
-            and self._shape == "spherical"
-        ):
-            return None  # the answer itself says as much
-        return streams.carry(data, self._em(data).density(result.parameters), state, held)
+        found = outlier_warnings(data.lightened) + (IdentifiabilityWarning(message),) * bool(dead)
+        attributes = {"covariance_type": self._shape, "screening": data.lightened.as_attribute()}
+        return Description(parameters, attributes, found)

@@ -8,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.arrays import Array, normalize, ratio
-from ..._core.parameters import Parameters
-from .cells import Cells, Merging, lost_by_shapes
-from .data import Sample
+from ..._linalg.arrays import Array, normalize, ratio
+from ..._protocol.parameters import Parameters
+from .cells import Cells, Merging, lost_by_shapes, merge, split
+from .data import MixtureData
+from .expectation import EStep
 from .points import Points
 from .shapes import Density, shaped, spheres
-from .expectation import EStep
-from .splitting import merge, split
 
 # Tuned on planted data: a ratio of the columns' variances at which the widest hides the others.
 _UNEVEN = 400.0
+# Tuned on pendigits and mnist5k: rows per component below which third moments are noisy, and
+# features per component from which a start within the basis costs only a few rounds of EM.
+FEW_ROWS = 100.5
+_MANY_FEATURES = 10
 # Fixed: the share of a sphere that keeps the pooled covariance of cells invertible.
 _ROUNDING = 0.1
 
 
-def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
+def _from_cells(data: MixtureData, cells: Cells, pooled: bool = True) -> Parameters:
     means, counts, squares = cells
     usual = squares.sum() / data.count if pooled else np.median(ratio(squares, counts))
     variances = np.full(len(means), usual) if pooled else (squares + usual) / (counts + 1)
@@ -31,19 +34,23 @@ def _from_cells(data: Sample, cells: Cells, pooled: bool = True) -> Parameters:
     return spheres(means + data.centre, normalize(counts + 1e-9 * data.count), variances)
 
 
-def _at(data: Sample, means: Array, weights: Array, variance: float) -> Parameters:
+def _at(data: MixtureData, means: Array, weights: Array, variance: float) -> Parameters:
     return spheres(means, weights, np.full(len(means), max(variance, data.floor)))
 
 
-def split_rows(data: Sample, size: int) -> Cells:
+def split_rows(data: MixtureData, size: int) -> Cells:
     return split(data.screening.points, len(data.centre), size).joined(data.cells)
 
 
-def by_merging(data: Sample, size: int, cells: Cells) -> Parameters:
+def by_merging(data: MixtureData, size: int, cells: Cells) -> Parameters:
     return _from_cells(data, merge(cells, size))
 
 
-def within_basis(data: Sample, size: int, basis: Array) -> Parameters:
+def is_wide(data: MixtureData, size: int) -> bool:
+    return data.count > FEW_ROWS * size and len(data.centre) >= _MANY_FEATURES * size
+
+
+def within_basis(data: MixtureData, size: int, basis: Array) -> Parameters:
     """From splitting and merging the rows' coordinates, which is cheaper on wide rows."""
     points, carried = data.screening.points, data.cells
     cells = split(points.map(methodcaller("within", basis)), basis.shape[1], size)
@@ -52,7 +59,7 @@ def within_basis(data: Sample, size: int, basis: Array) -> Parameters:
     return _at(data, means + data.centre, normalize(counts + 1e-9 * data.count), within)
 
 
-def by_merging_shapes(data: Sample, size: int, cells: Cells) -> Parameters | None:
+def by_merging_shapes(data: MixtureData, size: int, cells: Cells) -> Parameters | None:
     """Full Gaussians, from merging ``cells`` by their shapes (Banfield and Raftery 1993)."""
     width = len(data.centre)
     if len(cells.counts) <= size or data.carried or data.count < size * width:
@@ -73,7 +80,7 @@ def _column_powers(points: Points) -> Array:
     return np.array(points.power_sums(np.zeros((1, points.n_features)), points.weights[None]))
 
 
-def in_standard_units(data: Sample, size: int) -> Parameters | None:
+def in_standard_units(data: MixtureData, size: int) -> Parameters | None:
     """Diagonal Gaussians from a splitting of the standardised columns, if those are uneven."""
     points = data.screening.points
     _, squares, fourth = points.sum(_column_powers)[:, 0]
@@ -88,7 +95,7 @@ def in_standard_units(data: Sample, size: int) -> Parameters | None:
     return shaped("diag", data.centre + cells.means * units, weights, np.tile(within, (size, 1)))
 
 
-def with_far_clusters(data: Sample, size: int) -> Parameters | None:
+def with_far_clusters(data: MixtureData, size: int) -> Parameters | None:
     far = data.screening.clusters
     return far and _from_cells(data, merge(far, size), pooled=False)
 
@@ -109,7 +116,7 @@ def check_given(means: Any, weights: Any, size: int, n_features: int) -> None:
         raise ValueError(f"weights_init must not be negative, and must sum to 1; got {weights!r}.")
 
 
-def given(data: Sample, size: int, means: Any, weights: Any) -> Parameters:
+def given(data: MixtureData, size: int, means: Any, weights: Any) -> Parameters:
     """The user's start, of which one part may be None."""
     weights = np.ones(size) if weights is None else np.asarray(weights, dtype=float)
     weights = normalize(weights + 1e-9)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from ..._core.arrays import Array, ramp
+from ..._linalg.arrays import Array, ramp
 
 # Fixed: the logs of the squared distances, for each feature, that the histogram tells apart.
 _LOGS = np.linspace(-12, 12, 2401)

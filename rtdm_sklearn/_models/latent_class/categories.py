@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..._core.arrays import Array, Sparse
+from ..._linalg.arrays import Array, Sparse
 from ...exceptions import DataWarning
 from .columns import Category, Column, as_category
 

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import LabelEncoder
 
-from ..._core.arrays import Array
-from ..._input.texts import is_missing
+from ..._data.reading import is_missing
+from ..._linalg.arrays import Array
 
 Category = bool | int | float | str
 

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._core.arrays import Array
-from ..._input.arguments import check_flag
-from ..._input.blocks import check_weights
-from ..._input.reading import is_dask
-from ...base import Encoded, MomentEstimator
+from ..._data.arguments import check_flag
+from ..._data.blocks import check_weights
+from ..._data.reading import is_dask
+from ..._estimator import Encoded, MomentEstimator
+from ..._linalg.arrays import Array
 from . import categories as encoding
 from .columns import as_table, read_columns
 from .model import LatentClasses
@@ -228,21 +224,6 @@ class RegularizedTensorLatentClass(MomentEstimator):
         ends = np.flatnonzero(np.isclose(totals, np.rint(totals), rtol=0).all(axis=0)) + 1
         return model.set_params(categories=[list(range(n)) for n in np.diff(ends, prepend=0)])
 
-    def predict_proba(self, X: Any) -> Any:
-        """The same as `transform`, but not for a sparse matrix, and unaffected by ``set_output``.
-
-        With ``classes_``, there is one column for each of them, and none for spare components.
-        """
-        return self._predict_proba(X)
-
-    def predict(self, X: Any) -> Any:
-        """The most probable class of each row: its number, or with ``classes_``, its label."""
-        return self._predict(X)
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, y, sample_weight).predict(X)
-
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw rows from the model.
 
@@ -265,23 +246,3 @@ class RegularizedTensorLatentClass(MomentEstimator):
         answered = [len(values) > 0 for values in self.categories_]
         table[:, answered] = np.concatenate(self.categories_)[rows.indices].reshape(n_samples, -1)
         return table, classes
-
-    def _criterion(self, X: Any, price: Callable[[float], float]) -> float:
-        total, n_rows = self._weighted_total(self._read(X))
-        if not self.n_refine_iter_ and self.fit_method_ == "moments":
-            message = (
-                "This fit is not refined, but the criterion assumes a maximum of the likelihood. "
-                'To compare values of n_components, set refine_iter="auto".'
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        n_classes, n_categories = self.components_.shape
-        n_free = n_classes * (n_categories - len(self.make_model().sizes) + 1) - 1
-        return float(n_free * price(n_rows) - 2 * total)
-
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on ``X``. Lower is better. It warns if unrefined."""
-        return self._criterion(X, np.log)
-
-    def aic(self, X: Any) -> float:
-        """Akaike's information criterion on ``X``. Lower is better. It warns if unrefined."""
-        return self._criterion(X, lambda _: 2.0)

@@ -10,9 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp, softmax
 
-from ..._core.arrays import Array, normalize
-from ..._input.arguments import check_auto_or_real
-from ...base import Decomposer, MomentModel, Simplices
+from ..._data.arguments import check_auto_or_real
+from ..._linalg.arrays import Array, normalize
+from ..._protocol.decomposer import Decomposer
+from ..._protocol.model import MomentModel
+from ..._protocol.simplices import Simplices
 from . import moments
 
 # Fixed: the counts that "auto" adds to each category of the moments' answer, as in Jeffreys' prior.
@@ -73,6 +75,9 @@ class LatentClasses(MomentModel):
 
     def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
         return logsumexp(self.log_joint(params, X), axis=1)
+
+    def count_parameters(self, params: Mapping[str, Array]) -> int:
+        return super().count_parameters(params) - 1  # the prior's count is none
 
     def sample(
         self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState

@@ -16,9 +16,11 @@ import numpy as np
 import scipy.sparse as sp
 from autograd.tracer import getval
 
-from ..._core.arrays import Array, chunks
-from ..._core.tensor import RANK_TOLERANCE, three_ways
-from ...base import Decomposer, NotIdentified, Simplices, outer_sum
+from ..._linalg.arrays import Array, chunks
+from ..._linalg.tensor import RANK_TOLERANCE, outer_sum, three_ways
+from ..._protocol.decomposer import Decomposer
+from ..._protocol.parameters import NotIdentified
+from ..._protocol.simplices import Simplices
 
 # Derived: a round of filling leaves about 3 / J of the error for J questions, and more if a few
 # questions dominate. There are this many rounds, and the second number over J more.
@@ -146,5 +148,8 @@ def recover(
     weights = weights / anp.sum(weights)
     # Clipping would kill gradients. Both the width and the added counts fade as rows grow.
     counts = n_rows / n_classes * answers
-    counts = (counts + anp.sqrt(counts**2 + _SOFTNESS**2 * (first + 1) / n_classes)) / 2 + added
+    counts = (counts + anp.sqrt(counts**2 + _SOFTNESS**2 * (first + 1) / n_classes)) / 2
+    # The classes must average to the columns' frequencies, which the first moment knows best.
+    found = counts / space.totals(counts)
+    counts = counts * (first + 1e-9) / space.totals(first + 1e-9) / anp.dot(weights, found) + added
     return counts / space.totals(counts), weights

@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..._core.arrays import Array, Sparse
+from ..._linalg.arrays import Array, Sparse
 from .categories import one_hot, tally
 from .columns import as_table, read_columns
 

@@ -7,7 +7,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..._core.parameters import NotIdentified
+from ..._linalg import tensor
+from ..._protocol.decomposer import Decomposer
+from ..._protocol.parameters import NotIdentified
+from .moments import TopicSubspace, dirichlet_moments
 
 # Fixed: from documents of one topic to documents of all.
 _RANGE = (0.03, 30.0)
@@ -28,6 +31,15 @@ def _minimum(loss: Callable[[float], float], low: float, high: float, tolerance:
 
     best = minimize_scalar(on_log_scale, bounds=np.log([low, high]), options={"xatol": tolerance})
     return float(np.exp(best.x))
+
+
+def misfit(subspace: TopicSubspace, size: int, alpha0: float) -> float:
+    """The share of the whitened tensor that no K topics explain: zero, if the model is right."""
+    _, second, third = dirichlet_moments(subspace.sketch, subspace.basis, alpha0)
+    decompose = Decomposer(subspace.basis, size)
+    decompose.unscaled(second, third)
+    turned = tensor.transform(third, decompose._directions)
+    return float(1 - np.sum(np.einsum("iii->i", turned) ** 2) / np.sum(turned**2))
 
 
 def choose_alpha0(

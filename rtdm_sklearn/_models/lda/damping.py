@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._core.arrays import Array, ramp, ratio
-from ..._core.parameters import Parameters
-from ..._core.solver import Notes
+from ..._linalg.arrays import Array, ramp, ratio
+from ..._protocol.parameters import Parameters
+from ..._protocol.solver import Warnings
 from ...exceptions import DataWarning
-from .data import Corpus
+from .corpus import Corpus
 
 # Tuned on 20newsgroups. A topic becomes tiny between these shares of an even split. It gains a
 # rival as the next eigenvalue passes these shares of the last one used. Its words are then damped,
@@ -38,7 +38,7 @@ def word_damping(data: Corpus, parameters: Parameters) -> Array:
     )
 
 
-def damping_notes(damping: Array, tokens: Array, names: Array | None) -> Notes:
+def damping_warnings(damping: Array, tokens: Array, names: Array | None) -> Warnings:
     strong = np.flatnonzero(damping < 0.5)
     named = strong[np.argsort(-tokens[strong], kind="stable")[:_N_NAMED]]
     listed = f"columns {named.tolist()}" if names is None else ", ".join(map(str, names[named]))

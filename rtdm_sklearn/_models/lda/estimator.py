@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.metaestimators import available_if
 
-from ..._core.arrays import Array, Sparse
-from ..._core.penalty import requires_y
+from ..._data.arguments import check_count
 from ..._estimator import MomentEstimator
-from ..._input.arguments import check_count
+from ..._linalg.arrays import Array, Sparse
 from .inference import scores_and_tokens
 from .model import TopicModel
+from .solver import TopicSolver
+from .stream import TopicStreamer
 
 
 class RegularizedTensorLDA(MomentEstimator):
@@ -135,6 +135,8 @@ class RegularizedTensorLDA(MomentEstimator):
     ['vote', 'goal']
     """
 
+    _solver_type, _streamer_type = TopicSolver, TopicStreamer
+
     def __init__(
         self,
         n_components: int = 10,
@@ -175,22 +177,6 @@ class RegularizedTensorLDA(MomentEstimator):
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))
-
-    @available_if(lambda self: hasattr(self, "classes_") or requires_y(self.regularizer))
-    def predict(self, X: Any) -> Any:
-        """The class whose topic has the largest share. It needs `~.regularizers.Labels`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
-            Counts.
-
-        Returns
-        -------
-        ndarray or dask array of shape (n_samples,)
-            Entries of ``classes_``.
-        """
-        return self._predict(X)
 
     def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The exponential of minus the log-likelihood per token. Lower is better.

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..._core.arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
-from ..._core.rows import Block
-from ..._core.threads import run_all
-from . import kernels_numpy
-from .kernels import kernels, useful_threads
+from ..._data.rows import Block
+from ..._data.threads import run_all
+from ..._linalg.arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
+from .kernels import kernels, useful_threads, vectorized
 
 # Fixed: a document's shares get this many rounds, or stop at this change.
 _SHARE_ROUNDS = 50
@@ -96,7 +95,7 @@ def score_each(
     ]
     scores = np.zeros((len(models), counts.shape[0]))
     # The numpy loop runs over positions, so it pays to give it many documents at once.
-    size = _SCORED_ENTRIES * (8 if chosen is kernels_numpy else 1)
+    size = _SCORED_ENTRIES * (8 if chosen is vectorized else 1)
 
     def work(part: slice) -> None:
         own = row_view(counts, part)

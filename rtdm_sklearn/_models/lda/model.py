@@ -5,21 +5,33 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import autograd.numpy as anp
 import numpy as np
 import scipy.sparse as sp
+from autograd.tracer import getval
 
-from ..._core.arrays import Array, row_sums
-from ..._core.decomposer import Decomposer
-from ..._core.model import MomentModel
-from ..._core.progress import Track
-from ..._core.rows import LocalRows
-from ..._core.spaces import Simplex
-from ..._input.arguments import check_auto_or_real, check_flag
+from ..._data.arguments import check_auto_or_real, check_flag
+from ..._data.rows import LocalRows
+from ..._linalg.arrays import Array, Sparse, row_dots, row_sums
+from ..._linalg.autodiff import Linearized, with_pull_back
+from ..._protocol.decomposer import Decomposer
+from ..._protocol.model import MomentModel
+from ..._protocol.spaces import Simplex
 from .inference import log_likelihoods, topic_shares
-from .moments import SMOOTHING, Documents, Sketch, sketch_rows, topic_parameters
-from .recovery import decompose_sketch
-from .sampling import draw_documents
-from .solver import TopicSolver
+from .moments import (
+    SMOOTHING,
+    Documents,
+    TopicSketch,
+    dense_sketch,
+    dirichlet_moments,
+    sketch_rows,
+    topic_parameters,
+)
+
+# Tuned on planted data and bbc_news: the width of the smooth positive part, in standard errors.
+_SOFTNESS = 0.25
+# Fixed: the least root of a weight, which keeps a dead topic finite.
+_SMALLEST_ROOT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -30,9 +42,11 @@ class TopicModel(MomentModel):
     topic_word_prior: float | str | None = None
     robust: bool = True
     n_tokens: int = 50  # the length of a sampled document
+    spread: Array = 1.0  # (D,) each word's part in smoothing
 
     space = Simplex()
     accepts_sparse = True
+    is_mixture = False
 
     def check_settings(self) -> None:
         check_flag(self.robust, "robust")
@@ -50,16 +64,27 @@ class TopicModel(MomentModel):
         return row_sums(X)
 
     def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
-        # Never traced: the solver's own pseudo-documents need no terms for repeated positions.
-        return sketch_rows(LocalRows([Documents(sp.csr_array(X), weights)]), basis)._asdict()
+        if sp.issparse(X):
+            return sketch_rows(LocalRows([Documents(X, weights)]), basis)._asdict()
+        return dense_sketch(X, weights, basis)._asdict()
 
     def recover(
-        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer | None = None
+        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer
     ) -> Mapping[str, Array]:
-        # The basis has just K columns, so the decomposition needs no leading eigenspace.
-        alpha0, smoothing = float(self.alpha0), self.smoothing or SMOOTHING
-        topics, weights, _ = decompose_sketch(Sketch(**sums), basis, alpha0, smoothing=smoothing)
-        return topic_parameters(topics, weights, alpha0)
+        sketch, size = TopicSketch(**sums), self.n_components
+        alpha0 = 1.0 if isinstance(self.alpha0, str) else float(self.alpha0)
+        mean, second, third = dirichlet_moments(sketch, basis, alpha0)
+        # Each row is a topic times the root of its weight, up to its sign.
+        rows = decompose.unscaled(second, third)
+        signed = anp.sum(rows, axis=1)
+        roots = np.where(getval(signed) < 0, -1, 1) * anp.maximum(anp.abs(signed), _SMALLEST_ROOT)
+        weights = roots**2 / anp.sum(roots**2)
+        # Both the softness and the added counts shrink as data grow, or the error would stall.
+        one_count = size / getval(sketch.tokens[0])
+        widths = _SOFTNESS**2 * one_count * mean + 1e-40
+        topics = make_positive(rows * (1 / roots)[:, None], widths, weights, mean)
+        added = one_count * (self.smoothing or SMOOTHING) * self.spread * np.ones(topics.shape[1])
+        return topic_parameters((topics + added) * (1 / (1 + added.sum())), weights, alpha0)
 
     def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
         return log_likelihoods(params, X)
@@ -72,5 +97,60 @@ class TopicModel(MomentModel):
     ) -> tuple[Array, Array]:
         return draw_documents(params, n_samples, self.n_tokens, random)
 
-    def _solver(self, track: Track) -> TopicSolver:
-        return TopicSolver(self, track)
+
+def draw_documents(
+    parameters: Mapping[str, Array], n_documents: int, n_tokens: int, random: np.random.RandomState
+) -> tuple[Sparse, Array]:
+    """Counts and topic shares, in time that follows the smaller of tokens and words."""
+    # The newer generator's Dirichlet stays finite under a tiny prior.
+    generator = np.random.default_rng(random.randint(2**31 - 1))
+    topics = parameters["components"]
+    n_words = topics.shape[1]
+    shares = generator.dirichlet(parameters["doc_topic_prior"], n_documents)
+    if n_tokens >= n_words:
+        return sp.csr_array(generator.multinomial(n_tokens, shares @ topics)), shares
+    sizes = generator.multinomial(n_tokens, shares).T
+    rows = np.concatenate([np.repeat(np.arange(n_documents), size) for size in sizes])
+    words = np.concatenate(
+        [
+            generator.choice(n_words, s.sum(), p=topic)
+            for s, topic in zip(sizes, topics, strict=True)
+        ]
+    )
+    ones = np.ones(len(words), dtype=np.int64)
+    return sp.csr_array((ones, (rows, words)), shape=(n_documents, n_words)), shares
+
+
+@with_pull_back
+def make_positive(raw: Array, widths: Array, weights: Array, mean: Array) -> Linearized:
+    """Distributions near the rows of ``raw``, which average, under ``weights``, to about ``mean``.
+
+    The positive part is smooth, with squared ``widths``: clipping would kill gradients. It adds
+    mass to the noisiest words, which matching the mean takes back.
+    """
+    root = raw * raw
+    root += widths
+    np.sqrt(root, out=root)
+    positive = raw + root
+    sums = positive @ np.ones(len(mean))
+    average = (weights / sums) @ positive + 1e-30
+    factor = mean / average
+    totals = (positive @ factor)[:, None]
+    topics = positive * factor
+    topics *= 1 / totals
+
+    def pull_back(g: Array) -> tuple[Array, ...]:
+        slope = g - row_dots(g, topics)
+        slope *= 1 / totals
+        by_factor = np.einsum("ij,ij->j", slope, positive)
+        by_average = -by_factor * factor / average
+        by_share = positive @ by_average
+        slope *= factor
+        by_row = np.column_stack([weights / sums, -by_share * weights / sums**2])
+        slope += by_row @ np.array([by_average, np.ones(len(mean))])
+        slope /= root
+        by_width = np.full(len(slope), 0.5) @ slope
+        slope *= positive
+        return slope, by_width, by_share / sums, by_factor / average
+
+    return topics, pull_back

@@ -9,17 +9,21 @@ from __future__ import annotations
 from operator import methodcaller
 from typing import Any, NamedTuple
 
+import autograd.numpy as anp
 import numpy as np
 import scipy.sparse as sp
+from autograd.tracer import getval
 
-from ..._core import tensor
-from ..._core.arrays import Array, chunks, ratio, row_sums
-from ..._core.basis import keyed_noise, leading_spectrum
-from ..._core.parameters import Parameters
-from ..._core.progress import Track, untracked
-from ..._core.rows import Rows
+from ..._data.rows import Rows
+from ..._linalg import tensor
+from ..._linalg.arrays import Array, chunks, ratio, row_sums
+from ..._linalg.autodiff import product
+from ..._linalg.eigensolver import keyed_noise, leading_spectrum
+from ..._progress import Track, untracked
+from ..._protocol.parameters import Parameters
+from ..._protocol.spaces import PSEUDO_LENGTH
 from .kernels import numba_is_running
-from .tiles import Tiled, cut
+from .kernels.tiles import Tiled, cut
 
 # Tuned on the benchmark corpora: the counts added to every word of every topic, by default.
 SMOOTHING = 0.05
@@ -33,7 +37,7 @@ def topic_parameters(topics: Array, weights: Array, alpha0: float) -> Parameters
     )
 
 
-class Sketch(NamedTuple):
+class TopicSketch(NamedTuple):
     """Sums over documents in a basis ``B``. They add over blocks, pseudo-rows and workers."""
 
     tokens: Array  # (3,) the weight behind each order
@@ -65,12 +69,12 @@ class Documents:
     def second(self, basis: Array) -> Array:
         return self._pull(self._counts @ basis, basis, 1, 1.0)
 
-    def sketch(self, basis: Array) -> tuple[Sketch, Array]:
+    def sketch(self, basis: Array) -> tuple[TopicSketch, Array]:
         """The sketch, and the term for repeated positions that `sketch_rows` removes from it."""
         projected = self._counts @ basis
         second = self._pull(projected, basis, 1, 1.0)
         third = tensor.cube_sum(projected, self._weights[2])
-        return Sketch(*self.totals(), second, third), self._pull(projected, basis, 2, 2 / 3)
+        return TopicSketch(*self.totals(), second, third), self._pull(projected, basis, 2, 2 / 3)
 
     def _pull(self, projected: Array, basis: Array, order: int, own: float) -> Array:
         total = self._counts.T @ (self._weights[order][:, None] * projected)
@@ -80,7 +84,7 @@ class Documents:
         return total
 
 
-def sketch_rows(rows: Rows, basis: Array) -> Sketch:
+def sketch_rows(rows: Rows, basis: Array) -> TopicSketch:
     sketch, repeats = rows.sum(methodcaller("sketch", basis))
     if repeats is None:  # only a stream's summary, which has none
         return sketch
@@ -88,13 +92,45 @@ def sketch_rows(rows: Rows, basis: Array) -> Sketch:
     return sketch._replace(third=sketch.third - tensor.paired_sum(basis, repeats))
 
 
-class Subspace(NamedTuple):
+def dense_sketch(counts: Array, tokens: Array, basis: Array) -> TopicSketch:
+    """The sketch of a few dense rows, in a form that autograd can trace."""
+    length = anp.sum(counts, axis=1)
+    sizes = getval(length)
+    is_endless = sizes.min(initial=np.inf) > PSEUDO_LENGTH / 2  # no token is then drawn twice
+    shares, weights, draws = tokens * np.array([sizes > 0, sizes >= 2, sizes >= 3]), [], 1.0
+    for order, share in enumerate(shares):
+        draws = draws * anp.where(share > 0, length - order, 1.0)
+        weights.append(share / draws)
+    projected = product(counts, basis)
+    second = product(counts.T, weights[1][:, None] * projected)
+    third = tensor.cube_sum(projected, weights[2])
+    if not is_endless:
+        second = second - anp.dot(weights[1], counts)[:, None] * basis
+        repeats = product(counts.T, weights[2][:, None] * projected)
+        repeats = repeats - 2 / 3 * anp.dot(weights[2], counts)[:, None] * basis
+        third = third - tensor.three_ways(tensor.outer_sum(basis, basis, repeats))
+    return TopicSketch(shares.sum(axis=1), anp.dot(weights[0], counts), second, third)
+
+
+def dirichlet_moments(sketch: TopicSketch, basis: Array, alpha0: float) -> tuple[Array, ...]:
+    """The mean, ``M2 @ basis`` and ``M3(basis, basis, basis)``, up to constant factors."""
+    tokens, share = getval(sketch.tokens), alpha0 / (alpha0 + 1)
+    mean, second = sketch.first * (1 / tokens[0]), sketch.second * (1 / tokens[1])
+    centre = anp.dot(mean, basis)
+    shift = product(basis.T, second) - 2 / 3 * share * centre[:, None] * centre
+    third = sketch.third * (1 / tokens[2]) - tensor.arrangements(
+        shift, alpha0 / (alpha0 + 2) * centre
+    )
+    return mean, second - product(mean[:, None], share * centre[None]), third
+
+
+class TopicSubspace(NamedTuple):
     """The leading eigenspace of the second moment, after scaling words by ``scale``."""
 
     scale: Array  # (D,)
     basis: Array  # (D, K)
     eigenvalues: Array
-    sketch: Sketch
+    sketch: TopicSketch
 
 
 def find_subspace(
@@ -105,7 +141,7 @@ def find_subspace(
     ridge: float,
     damping: Array = 1.0,
     track: Track = untracked,
-) -> Subspace:
+) -> TopicSubspace:
     """``keys`` describe the columns, and ``ridge`` is added to their frequencies."""
     tokens, first = totals
     mean = ratio(first, tokens[0])
@@ -140,4 +176,4 @@ def find_subspace(
 
     eigenvalues, vectors = leading_spectrum(multiply, len(scales), rank, start, track, whole)
     basis = widened(vectors)
-    return Subspace(scale, basis, eigenvalues, sketch_rows(rows, basis))
+    return TopicSubspace(scale, basis, eigenvalues, sketch_rows(rows, basis))

@@ -9,22 +9,27 @@ fit even with no penalty.
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import sub
 
+import autograd.numpy as anp
 import numpy as np
+from scipy.linalg import polar
 
-from ..._core.arrays import Array
-from ..._core.descent import PseudoRows
-from ..._core.parameters import Parameters
-from ..._core.rows import Block
-from ..._core.spaces import PSEUDO_LENGTH
-from ..._core.tilting import offsets_for, tilt
-from ..._core.traced import Linearized
-from .moments import Documents, Subspace, topic_parameters
-from .moving_basis import MovingBasis
-from .recovery import check_rank, decompose_sketch, find_directions, recover, reduced, whiten
+from ..._data.rows import Block, add
+from ..._linalg import tensor
+from ..._linalg.arrays import Array
+from ..._linalg.autodiff import product, section
+from ..._linalg.tilting import offsets_for, tilt
+from ..._protocol.parameters import Parameters
+from ..._protocol.solver import PseudoRows
+from ..._protocol.spaces import PSEUDO_LENGTH
+from .model import TopicModel
+from .moments import Documents, TopicSketch, TopicSubspace, dense_sketch, dirichlet_moments
 
 # Fixed, to bound a step's cost: pairs of topics add K (K + 1) / 2 rows.
 _MAX_PAIRED_TOPICS = 8
+# Tuned on the benchmark corpora: rounds of subspace iteration in each step.
+_BASIS_ROUNDS = 6
 
 
 def typical_shares(weights: Array, alpha0: float, paired: bool) -> tuple[Array, Array]:
@@ -53,95 +58,108 @@ def typical_shares(weights: Array, alpha0: float, paired: bool) -> tuple[Array, 
     return np.vstack([shares, pairs]), np.r_[(1 - fraction) * weights, fraction * pair_weights]
 
 
+class MovingBasis:
+    """A basis that follows the pseudo-documents, and the real rows' sketch in it.
+
+    With the basis held still, descent learns to push pseudo-documents far outside it, where they
+    seem to cost little; the next refresh then finds that they own the eigenspace. So each step runs
+    a few rounds of subspace iteration on the second moment. The real rows' part of that is known
+    within the old basis, and is taken as zero outside it.
+
+    ``subspace`` holds the real rows and, if given, the pseudo-documents ``words``.
+    """
+
+    def __init__(self, subspace: TopicSubspace, tokens: Array, words: Array | None = None) -> None:
+        basis, real = subspace.basis, subspace.sketch
+        self._basis, self._tokens, self._metric = basis, tokens[:, None], subspace.scale**2
+        # The real rows' pull out of the basis, which at a refresh cancels the pseudo-documents'.
+        self._pull = np.zeros_like(basis)
+        if words is not None:
+            own = dense_sketch(PSEUDO_LENGTH * words, tokens, basis)
+            real = TopicSketch(*map(sub, real, own))
+            self._pull = basis @ (basis.T @ own.second) - self._metric[:, None] * own.second
+        self._real, self._dual = real, basis / self._metric[:, None]
+        self._second = basis.T @ real.second
+        self._pull_squared = self._pull.T / self._metric @ self._pull
+
+    def following(self, words: Array) -> tuple[Array, TopicSketch]:
+        """The next basis and the real rows' sketch. They are exact at the refresh."""
+        # Every iterate is a combination of the old basis, the pull and the documents, so the
+        # rounds need only the inner products of those.
+        scaled = words * self._metric
+        inside, pulled = product(words, self._basis), product(words, self._pull)
+        outside = product(scaled, words.T) - product(inside, inside.T)
+        # Each round maps the stacked documents' coordinates and identity to their next ones.
+        size, n_rows = len(self._second), len(self._tokens)
+        left = anp.concatenate([outside, pulled], axis=1)
+        right = anp.concatenate([pulled.T, self._pull_squared], axis=1)
+        products = anp.concatenate([left, right])
+        start = anp.concatenate([inside, self._second])
+        weights = np.vstack([self._tokens, np.zeros((size, 1))])
+        corner = np.eye(n_rows + size, size, -n_rows)
+        gather = anp.concatenate([self._tokens * inside, np.eye(size)]).T
+        image = start
+        for _ in range(_BASIS_ROUNDS):
+            mix = product(weights * image + corner, anp.linalg.inv(product(gather, image)))
+            image = start + product(products, mix)
+        of_words, of_pull = mix[:n_rows], mix[n_rows:]
+        basis = product(self._basis, np.eye(size) - product(inside.T, of_words))
+        basis = basis + product(self._pull, of_pull) + product(scaled.T, of_words)
+        second = self._real.second + product(self._dual, image[n_rows:] - self._second)
+        return basis, self._real._replace(second=second)
+
+
 class PseudoDocuments(PseudoRows):
     """Word distributions near mixtures of the plain topics. Both mixture and tilt are free."""
 
     def __init__(
         self,
-        subspace: Subspace,
-        subspace_with: Callable[[Documents], Subspace],
+        model: TopicModel,
+        subspace: TopicSubspace,
+        subspace_with: Callable[[Documents], TopicSubspace],
         plain: Parameters,
         n_pseudo: float,
         tokens_per_row: float,
-        smoothing: Array,
     ) -> None:
-        self._subspace_with, self._smoothing = subspace_with, smoothing
-        self._topics, self._alpha0 = (
-            np.ascontiguousarray(plain.components),
-            float(plain["doc_topic_prior"].sum()),
-        )
+        self._model, self._subspace_with = model, subspace_with
+        self._topics, alpha0 = np.ascontiguousarray(plain.components), float(model.alpha0)
         n_topics, n_words = self._topics.shape
         paired = 1 < n_topics <= _MAX_PAIRED_TOPICS and n_pseudo >= n_topics * (n_topics + 3) / 2
-        self._shares, masses = typical_shares(plain.weights, self._alpha0, paired)
+        self._shares, masses = typical_shares(plain.weights, alpha0, paired)
         self._rows, self._tokens = n_pseudo * masses, n_pseudo * masses * tokens_per_row
         self.start = np.broadcast_to(0.0, (len(masses), n_topics + n_words))
-        self._n_tokens = subspace.sketch.tokens[0] + self._tokens.sum()
         self._moving_basis = MovingBasis(subspace, self._tokens)
-        # The plain topics, seen in the whitened basis, are the first eigenvectors.
-        whitener = whiten(reduced(subspace.sketch, subspace.basis), self._alpha0)[0]
-        left, _, right = np.linalg.svd(
-            whitener @ (self._topics @ subspace.basis).T * plain.weights**0.5
-        )
-        self._rotation = self._latest = left @ right
+        # The plain topics, seen through the inverse second moment, are the first directions.
+        basis, rows = subspace.basis, self._topics * np.sqrt(plain.weights)[:, None]
+        second = basis.T @ dirichlet_moments(subspace.sketch, basis, alpha0)[1]
+        whitener = tensor.inverse_sqrt(second)
+        self._latest = whitener @ polar(whitener @ (rows @ basis).T)[0]
+        self.commit()
 
-    def _words(self, variables: Array) -> Linearized:
+    def _words(self, variables: Array) -> tuple[Array, Array]:
         n_topics = len(self._topics)
-        (shares, share_costs), to_shares = tilt(self._shares, variables[:, :n_topics])
-        reference = shares @ self._topics
-        (words, word_costs), to_offsets = tilt(reference, variables[:, n_topics:])
-
-        def pull_back(by_words: Array, by_cost: float) -> Array:
-            by_offsets = to_offsets((by_words, by_cost * self._tokens))[1]
-            by_reference = words * (-by_cost * self._tokens[:, None])
-            by_reference += by_offsets
-            by_reference /= reference
-            by_shares = to_shares((by_reference @ self._topics.T, by_cost * self._rows))[1]
-            return np.hstack([by_shares, by_offsets])
-
+        shares, share_costs = tilt(self._shares, section(variables, np.s_[:, :n_topics]))
+        offsets = section(variables, np.s_[:, n_topics:])
+        words, word_costs = tilt(product(shares, self._topics), offsets)
         # The shares' own cost, one token's worth, is what keeps them still at a negligible lam.
-        return (words, self._tokens @ word_costs + self._rows @ share_costs), pull_back
+        return words, anp.dot(self._tokens, word_costs) + anp.dot(self._rows, share_costs)
 
-    def linearize(self, variables: Array) -> Linearized:
-        (words, cost), to_variables = self._words(variables)
-        (moments, spanned), to_words = self._moving_basis.moments_with(words)
-        (directions, self._latest), to_moments = find_directions(
-            moments, self._alpha0, self._rotation
-        )
-        share = self._alpha0 / (self._alpha0 + 1)
-        (topics, _), to_parts = recover(
-            spanned, directions, share * moments.mean, self._n_tokens, self._smoothing
-        )
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        words, cost = self._words(variables)
+        basis, real = self._moving_basis.following(words)
+        sums = add(real._asdict(), self._model.moments(PSEUDO_LENGTH * words, self._tokens, basis))
+        return cost, self._recover(self._model, sums, basis, warm=True).components
 
-        def pull_back(g: tuple[float, Array]) -> tuple[Array]:
-            by_words, by_second, by_directions, by_pull = to_parts(g[1])
-            by_moments = to_moments(by_directions)
-            by_words += to_words(
-                by_moments._replace(mean=by_moments.mean + share * by_pull), by_second
-            )
-            return (to_variables(by_words, g[0]),)
-
-        return (cost, topics), pull_back
-
-    def commit(self) -> None:
-        self._rotation = self._latest
+    def refresh(self, variables: Array) -> Parameters:
+        words = self._words(variables)[0]
+        subspace = self._subspace_with(Documents(PSEUDO_LENGTH * words, self._tokens))
+        found = self._recover(self._model, subspace.sketch._asdict(), subspace.basis, warm=False)
+        self._moving_basis = MovingBasis(subspace, self._tokens, words)
+        return found
 
     def block(self, variables: Array) -> Block:
-        return Block(PSEUDO_LENGTH * self._words(variables)[0][0], self._tokens / PSEUDO_LENGTH)
+        return Block(PSEUDO_LENGTH * self._words(variables)[0], self._tokens / PSEUDO_LENGTH)
 
     def moved_by(self, moves: Array) -> Array:
         offsets = offsets_for(self._shares @ self._topics, self._shares @ moves)
         return np.hstack([np.zeros_like(self._shares), offsets])
-
-    def refresh(self, variables: Array) -> Parameters:
-        words = self._words(variables)[0][0]
-        pseudo = Documents(PSEUDO_LENGTH * words, self._tokens)
-        subspace = self._subspace_with(pseudo)
-        check_rank(subspace, self._alpha0)
-        self._moving_basis = MovingBasis(subspace, self._tokens, words)
-        topics, weights, self._rotation = decompose_sketch(
-            subspace.sketch, subspace.basis, self._alpha0, smoothing=self._smoothing
-        )
-        return topic_parameters(topics, weights, self._alpha0)
-
-    def reorder(self, order: Array) -> None:
-        self._rotation = self._rotation[:, order]

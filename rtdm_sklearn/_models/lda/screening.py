@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Array, Sparse, fingerprints, ramp, ratio, row_sums, with_values
-from ..._core.rows import Block, Rows
-from ..._core.screened import Lightened
-from ..._core.solver import Notes
-from ..._core.spaces import PSEUDO_LENGTH
+from ..._data.rows import Block, DownweightedRows, Rows
+from ..._linalg.arrays import Array, Sparse, fingerprints, ramp, ratio, row_sums, with_values
+from ..._protocol.solver import Warnings
+from ..._protocol.spaces import PSEUDO_LENGTH
 from ...exceptions import DataWarning
-from .census import Census
 from .moments import Documents
+from .statistics import CorpusStats
 
 # Tuned on the benchmark corpora and planted topics. A count is capped at a base, plus a share of
 # the rows that hold the word, plus a multiple of what the rest of its row leads one to expect.
@@ -49,11 +48,11 @@ class Limits(NamedTuple):
 class Removed(NamedTuple):
     """What the limits took from some rows."""
 
-    rows: Lightened
+    rows: DownweightedRows
     row_tokens: float
     capped_tokens: Array  # (D,)
 
-    def notes(self, n_counted: float) -> Notes:
+    def warnings(self, n_counted: float) -> Warnings:
         lost = self.row_tokens + self.capped_tokens.sum()
         message = (
             f"{lost / (lost + n_counted):.0%} of the tokens were not counted, so that giant "
@@ -145,7 +144,7 @@ class Screened:
 
     def removed(self) -> Removed:
         tokens = float(self.weights * (1 - self.kept) @ self.length)
-        return Removed(Lightened.of(self.weights, self.kept), tokens, self._for_moments[1])
+        return Removed(DownweightedRows.of(self.weights, self.kept), tokens, self._for_moments[1])
 
 
 class _Diagnostics(NamedTuple):
@@ -189,19 +188,13 @@ def _leverage_bound(found: _Diagnostics, n_rows: float) -> float:
     return float(np.exp(np.interp(0, excess, np.log(_GRID))))
 
 
-def _notes(found: _Diagnostics, census: Census, n_topics: int) -> Notes:
+def _warnings(found: _Diagnostics, stats: CorpusStats, n_topics: int) -> Warnings:
     messages = []
-    if census.n_fractional > _MANY_FRACTIONAL * census.n_filled:
+    if stats.n_fractional > _MANY_FRACTIONAL * stats.n_filled:
         messages.append(
             "X holds fractional values, but a topic model expects counts. Values were multiplied "
-            f"by {census.scale:.3g} and read as counts. Pass raw counts (CountVectorizer), not "
+            f"by {stats.scale:.3g} and read as counts. Pass raw counts (CountVectorizer), not "
             "tf-idf or frequencies."
-        )
-    elif found.n_filled / 2 < found.n_short < found.n_filled:
-        messages.append(
-            f"{found.n_short / found.n_filled:.0%} of the documents have fewer than 3 tokens: too "
-            "short for the third moment, which rests on the rest. Merge short documents, or set "
-            "refine_iter, which uses them all."
         )
     share = ratio(found.copied_tokens, found.n_tokens)
     if 0.02 / n_topics < share < 0.9:  # when nearly all rows repeat, none stands out
@@ -212,26 +205,40 @@ def _notes(found: _Diagnostics, census: Census, n_topics: int) -> Notes:
     return tuple(map(DataWarning, messages))
 
 
-class Screening(NamedTuple):
-    census: Census
+def _of_short_documents(found: _Diagnostics) -> Warnings:
+    if not found.n_filled / 2 < found.n_short < found.n_filled:
+        return ()
+    message = (
+        f"{found.n_short / found.n_filled:.0%} of the documents have fewer than 3 tokens: too "
+        "short for the third moment, which rests on the rest. Merge short documents, or leave "
+        'refine_iter at "auto", which uses them all.'
+    )
+    return (DataWarning(message),)
+
+
+class CorpusScreening(NamedTuple):
+    stats: CorpusStats
     limits: Limits
     column_keys: Array  # (D,) numbers that follow the columns' content; zero for unused ones
-    notes: Notes
+    warnings: Warnings
+    of_short_documents: Warnings  # for an unrefined fit
 
     def apply(self, rows: Rows) -> Rows:
         """Rows of `Screened`."""
         return rows.threaded().map(partial(Screened, self.limits))
 
 
-def screen(rows: Rows, census: Census, n_topics: int, robust: bool) -> Screening:
-    """Set the limits in one pass. A stream's ``census`` covers earlier rows too."""
-    frequencies = ratio(census.singles, census.singles.sum())
-    limits = Limits(census.scale, frequencies, 1 / max(census.used.sum(), 1))
+def screen(rows: Rows, stats: CorpusStats, n_topics: int, robust: bool) -> CorpusScreening:
+    """Set the limits in one pass. A stream's ``stats`` covers earlier rows too."""
+    frequencies = ratio(stats.singles, stats.singles.sum())
+    limits = Limits(stats.scale, frequencies, 1 / max(stats.used.sum(), 1))
     found = rows.sum(partial(_diagnose, limits))
     if robust:
         limits = limits._replace(
-            burst_base=_BURST_BASE + _BURST_SHARE * census.n_containing,
-            leverage=_leverage_bound(found, census.n_filled),
+            burst_base=_BURST_BASE + _BURST_SHARE * stats.n_containing,
+            leverage=_leverage_bound(found, stats.n_filled),
         )
-    keys = census.singles + found.column_keys / np.sqrt(np.sqrt(limits.ridge))
-    return Screening(census, limits, keys, _notes(found, census, n_topics))
+    keys = stats.singles + found.column_keys / np.sqrt(np.sqrt(limits.ridge))
+    return CorpusScreening(
+        stats, limits, keys, _warnings(found, stats, n_topics), _of_short_documents(found)
+    )

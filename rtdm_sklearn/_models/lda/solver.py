@@ -6,40 +6,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._core.arrays import Array, normalize, ramp
-from ..._core.basis import keyed_noise
-from ..._core.evidence import Pull
-from ..._core.parameters import NotIdentified, Parameters
-from ..._core.progress import Track, untracked
-from ..._core.result import Result
-from ..._core.rows import Block, JoinedRows, Rows, add
-from ..._core.solver import MomentFit, Notes, Round, Solver
-from ..._core.spaces import Scale
-from ..._core.stream import Folded, Stream, Summary, Update
+from ..._data.rows import JoinedRows, Rows, add
+from ..._linalg.arrays import Array, normalize, ratio
+from ..._linalg.eigensolver import keyed_noise
+from ..._progress import Track, untracked
+from ..._protocol.model import recover
+from ..._protocol.parameters import NotIdentified, Parameters
+from ..._protocol.prior import NO_PRIOR, MStepPrior
+from ..._protocol.solver import Description, InitialFit, Round, Solver, Start, Warnings
+from ..._protocol.spaces import Scale
 from ...exceptions import IdentifiabilityWarning
-from . import streams
-from .census import take_census, without_pseudo_documents
-from .collapsed import TARGET, em_round, reordered, smoothed, worth_keeping
-from .comparison import scores, surely_gains
-from .concentration import choose_alpha0
-from .damping import damping_notes, word_damping
-from .data import Corpus, corpus
+from .concentration import choose_alpha0, misfit
+from .corpus import Corpus, corpus
+from .damping import damping_warnings, word_damping
+from .em import em_round
 from .inference import topic_tokens
 from .kernels import kernels
-from .moments import SMOOTHING, Documents, Subspace, find_subspace, topic_parameters
+from .model import TopicModel
+from .moments import SMOOTHING, Documents, TopicSubspace, find_subspace, topic_parameters
+from .polish import after_em, reweighed, scores
 from .pseudo import PseudoDocuments
-from .rare_words import with_good_turing
-from .recovery import check_rank, decompose_sketch, misfit
 from .screening import screen
-from .summary import to_summary
-from .themes import narrowed, rehoused
-
-if TYPE_CHECKING:
-    from .model import TopicModel
+from .statistics import corpus_stats, without_pseudo_documents
 
 # Fixed: EM from a random start ends after this many rounds, or at this mean L1 change.
 _LIKELIHOOD_ROUNDS = 200
@@ -49,8 +40,6 @@ _DEAD_SHARE = 0.01
 # Fixed: the most refits for tiny topics, and the rounds in which a learned smoothing settles.
 _DAMPING_ROUNDS = 2
 _SMOOTHING_ROUNDS = 8
-# Tuned on planted data and the benchmark corpora: nats a token past which refinement is kept whole.
-_CLEAR_GAIN = 0.025
 # Tuned on the benchmark corpora: a penalty may spend this many nats a token, or twice that share
 # of the plain fit's lead over one topic.
 _BUDGET = 0.25
@@ -71,21 +60,56 @@ def _sorted(data: Corpus, parameters: Parameters) -> Parameters:
     return parameters.take(parameters.replace(weights=shares).heaviest_first())
 
 
+def _reassign_displaced_topics(plain: Parameters, components: Array, held: Array) -> Array:
+    """``components``, where a displaced plain topic has taken the place of one less needed.
+
+    Without that, a narrow theme would inherit the documents of the broad topic that it replaced.
+    """
+    old, topics = plain.components, components.copy()
+    free = (old == components).all(axis=1)
+    for place in np.argsort(-held * plain.weights)[: np.count_nonzero(held)]:
+        if not free.any():
+            break
+        rows = np.r_[place, np.flatnonzero(free)]
+        logs = np.log(0.9 * topics + 0.1 * plain.weights @ old)
+        divergences = np.sum(old[rows] * np.log(old[rows]), axis=1)[:, None] - old[rows] @ logs.T
+        divergences[0, place] *= held[place]
+        divergences[np.arange(1, len(rows)), rows[1:]] = np.inf
+        spare = rows[np.argmin(plain.weights[rows] * divergences.min(axis=1))]
+        if spare != place:
+            topics[spare], free[spare] = old[place], False
+    return topics
+
+
+def _of_unsupported_topics(data: Corpus, parameters: Parameters) -> Warnings:
+    size, values = len(parameters.weights), data.spectrum
+    dead = np.flatnonzero(parameters.weights * size < _DEAD_SHARE).tolist()
+    causes = [f"topics {dead} are dead (they hold almost no tokens)"] if dead else []
+    # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
+    if (supported := int(np.sum(values > -values[-1]))) < size:
+        causes.append(f"only {max(supported, 1)} stand out from the sampling noise")
+    message = (
+        f"The data support fewer than n_components={size} topics: {', and '.join(causes)}. "
+        "Lower n_components, add documents, or weaken any regularizer."
+    )
+    return (IdentifiabilityWarning(message),) if causes else ()
+
+
 @dataclass(frozen=True)
 class TopicSolver(Solver[Corpus]):
     model: TopicModel
 
     def prepare(self, rows: Rows) -> Corpus:
-        census = rows.threaded().sum(take_census)
-        if census.n_filled + census.n_pseudo == 0:
+        stats = rows.threaded().sum(corpus_stats)
+        if stats.n_filled + stats.n_pseudo == 0:
             raise ValueError(
                 "X holds no tokens: every row with weight is empty. Check the vectorizer's "
                 "vocabulary, min_df and stop words."
             )
-        if census.n_tokens > _MANY_TOKENS:
+        if stats.n_tokens > _MANY_TOKENS:
             kernels()  # the moments' products then run in numba
         size = self.model.n_components
-        return corpus(rows, screen(rows.threaded(), census, size, self.model.robust), size)
+        return corpus(rows, screen(rows.threaded(), stats, size, self.model.robust), size)
 
     def _subspace(
         self,
@@ -93,65 +117,77 @@ class TopicSolver(Solver[Corpus]):
         documents: Rows,
         pseudo: Documents | None = None,
         track: Track = untracked,
-    ) -> Subspace:
+    ) -> TopicSubspace:
         totals = data.tokens, data.first
         if documents is not data.documents:
             totals = documents.sum(methodcaller("totals"))
         if pseudo is not None:
             documents, totals = JoinedRows(documents, pseudo), add(totals, pseudo.totals())
-        size, (_, limits, keys, _) = self.model.n_components, data.screening
+        size, (_, limits, keys, *_) = self.model.n_components, data.screening
         return find_subspace(documents, totals, size, keys, limits.ridge, data.damping, track)
 
     def _choose_alpha0(
-        self, data: Corpus, candidate: Callable[[float], Parameters], subspace: Subspace | None
+        self, data: Corpus, candidate: Callable[[float], Parameters], subspace: TopicSubspace | None
     ) -> float:
         if not isinstance(self.model.alpha0, str):
             return float(self.model.alpha0)
         blocks = data.blocks.map(without_pseudo_documents)
+        size = self.model.n_components
         # With two topics, the misfit has too few terms to single a value out.
-        exact = partial(misfit, subspace) if subspace and self.model.n_components > 2 else None
+        exact = partial(misfit, subspace, size) if subspace and size > 2 else None
         return choose_alpha0(
             lambda alpha0: scores(data, [candidate(alpha0)], blocks)[0], exact, data.n_samples
         )
 
-    def _decompose(self, subspace: Subspace, smoothing: Array, alpha0: float) -> Parameters:
-        check_rank(subspace, alpha0)
-        topics, weights, _ = decompose_sketch(subspace.sketch, subspace.basis, alpha0, smoothing)
-        return topic_parameters(topics, weights, alpha0).sorted()
+    def _settled_model(self, data: Corpus, alpha0: float) -> TopicModel:
+        """The model, with what the rows have chosen in place of "auto"."""
+        return replace(
+            self.model, alpha0=alpha0, topic_word_prior=data.smoothing, spread=data.spread
+        )
 
-    def _fit_documents(self, data: Corpus, documents: Rows, alpha0: float | None) -> MomentFit:
+    def _decompose(self, data: Corpus, subspace: TopicSubspace, alpha0: float) -> Parameters:
+        model = self._settled_model(data, alpha0)
+        return recover(model, subspace.sketch._asdict(), subspace.basis).sorted()
+
+    def _fit_documents(self, data: Corpus, documents: Rows, alpha0: float | None) -> InitialFit:
         subspace = self._subspace(data, documents, track=self.track)
-        decompose = partial(self._decompose, subspace, data.smoothing * data.spread)
+        decompose = partial(self._decompose, data, subspace)
         found = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
         try:
-            return MomentFit(
+            return InitialFit(
                 found, decompose(alpha0 or self._choose_alpha0(data, decompose, subspace))
             )
         except NotIdentified as cause:
-            return MomentFit(found, None, str(cause))
+            return InitialFit(found, None, str(cause))
 
-    def _with_learned_smoothing(self, data: Corpus, plain: Parameters) -> MomentFit:
+    def _with_learned_smoothing(self, data: Corpus, plain: Parameters) -> InitialFit:
         assert data.subspace is not None
         evidence, last = data.evidence(data.blocks.map(without_pseudo_documents)), Round(plain, 0.0)
         for _ in range(_SMOOTHING_ROUNDS):
-            last = em_round(evidence, last, Pull(), None)
+            last = em_round(evidence, last, NO_PRIOR, None)
         smoothing, alpha0 = last.state.prior.smoothing, plain["doc_topic_prior"].sum()
-        found = self._decompose(data.subspace, smoothing * data.spread, alpha0)
-        return MomentFit(replace(data, smoothing=smoothing), found)
+        smoother = replace(data, smoothing=smoothing)
+        return InitialFit(smoother, self._decompose(smoother, data.subspace, alpha0))
 
-    def fit_moments(self, data: Corpus) -> MomentFit:
+    def initial_fit(self, data: Corpus) -> InitialFit:
+        fit = self._fit_moments(data)
+        if fit.parameters is None:
+            return fit._replace(parameters=self._fit_likelihood(fit.data))
+        return fit._replace(data=replace(fit.data, has_moments=True))
+
+    def _fit_moments(self, data: Corpus) -> InitialFit:
         data = replace(data, smoothing=self.model.smoothing or SMOOTHING)
         if self.model.n_components > data.n_words:
             cause = (
                 f"n_components={self.model.n_components} exceeds n_features={data.n_words} "
                 "(lower n_components, or keep more words)"
             )
-            return MomentFit(data, None, cause)
+            return InitialFit(data, None, cause)
         if data.tokens[2] == 0:
-            return MomentFit(data, None, "no document has 3 tokens (merge short documents)")
+            return InitialFit(data, None, "no document has 3 tokens (merge short documents)")
         # Only real rows choose alpha0, the damping and the smoothing, so pseudo-rows change none.
-        census, real = data.screening.census, data.documents
-        if census.n_pseudo and census.n_filled and data.at_hand is None:
+        stats, real = data.screening.stats, data.documents
+        if stats.n_pseudo and stats.n_filled and data.at_hand is None:
             real = data.screening.apply(data.rows.map(without_pseudo_documents))
             real = real.map(methodcaller("documents"))
         fit = self._fit_documents(data, real, None)
@@ -160,14 +196,14 @@ class TopicSolver(Solver[Corpus]):
             if damping is None or (damping == fit.data.damping).all():
                 break
             fit = self._fit_documents(replace(data, damping=damping), real, None)
-        if fit.parameters and self.model.topic_word_prior == "auto" and census.n_filled:
+        if fit.parameters and self.model.topic_word_prior == "auto" and stats.n_filled:
             fit = self._with_learned_smoothing(fit.data, fit.parameters)
         if fit.parameters and real is not data.documents:
             alpha0 = fit.parameters["doc_topic_prior"].sum()
             fit = self._fit_documents(fit.data, data.documents, alpha0)
         return fit._replace(parameters=fit.parameters and _sorted(data, fit.parameters))
 
-    def fit_likelihood(self, data: Corpus) -> Parameters:
+    def _fit_likelihood(self, data: Corpus) -> Parameters:
         size, alpha0 = self.model.n_components, self.model.alpha0
         noise = np.exp(keyed_noise(data.screening.column_keys + 1e-300, size)).T
         alpha0 = 1.0 if isinstance(alpha0, str) else alpha0
@@ -176,7 +212,7 @@ class TopicSolver(Solver[Corpus]):
         last, evidence = Round(found, 0.0), replace(data, at_hand=None, carried=None).evidence()
         for _ in self.track(range(_LIKELIHOOD_ROUNDS), "likelihood"):
             previous = found.components
-            last = em_round(evidence, last, Pull(), data.smoothing)
+            last = em_round(evidence, last, NO_PRIOR, data.smoothing)
             found = last.parameters
             if found.weights @ np.abs(found.components - previous).sum(axis=1) < _SETTLED:
                 break
@@ -190,16 +226,13 @@ class TopicSolver(Solver[Corpus]):
         assert data.subspace is not None
         kernels()  # the answer is scored in numba anyway, so the refreshes may as well gain
         subspace_with = partial(self._subspace, data, data.documents)
-        smoothing = data.smoothing * data.spread
+        model = self._settled_model(data, plain["doc_topic_prior"].sum())
         return PseudoDocuments(
-            data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row, smoothing
+            model, data.subspace, subspace_with, plain, n_pseudo, data.tokens_per_row
         )
 
     def scale(self, data: Corpus, parameters: Parameters) -> Scale:
         return Scale(data.n_samples, data.tokens_per_row, data.mean)
-
-    def log_likelihood(self, data: Corpus, parameters: Parameters) -> float:
-        return float(scores(data, [parameters])[0] * data.tokens[0])
 
     def likelihood_loss(self, data: Corpus, plain: Parameters, parameters: Parameters) -> float:
         before, after = scores(data, [plain, parameters])
@@ -209,108 +242,39 @@ class TopicSolver(Solver[Corpus]):
         budget = _BUDGET * max(2 * (before - one_topic), 1) + overfit
         return float((before - after) / budget)
 
-    def em_step(self, data: Corpus, last: Round, pull: Pull) -> Round:
-        return em_round(data.evidence(), last, pull, self.model.smoothing)
+    def em_step(self, data: Corpus, last: Round, prior: MStepPrior) -> Round:
+        return em_round(data.evidence(), last, prior, self.model.smoothing)
 
-    def narrowed(self, data: Corpus, target: Array, masses: Array, members: Callable) -> Array:
-        return narrowed(data, target, masses, members)
-
-    def restart(self, last: Round, order: Array) -> Round:
-        return reordered(last, order)
-
-    def start_at(
-        self, data: Corpus, plain: Parameters, components: Array, held: Array
-    ) -> Parameters:
-        topics = rehoused(plain, components, held)
+    def starts(self, data: Corpus, plain: Parameters | None, prior: MStepPrior) -> list[Start]:
+        if plain is None or prior.is_empty:
+            return []
+        held = ratio(prior.masses, prior.masses + data.tokens[0] * plain.weights)
+        pasted = prior.pasted_on(self.model.space, plain.components)
+        topics = _reassign_displaced_topics(plain, pasted, held)
         moved = np.minimum(np.abs(topics - plain.components).sum(axis=1), 1)
         topics += 0.01 * moved[:, None] * (data.mean - topics)  # a target may lack words in use
         weights = normalize(plain.weights + moved * (1 / len(topics) - plain.weights))
-        return topic_parameters(topics, weights, plain["doc_topic_prior"].sum())
+        return [Start(topic_parameters(topics, weights, plain["doc_topic_prior"].sum()))]
 
-    def reweigh(self, data: Corpus, parameters: Parameters, plain: Parameters | None) -> Parameters:
-        tokens = data.blocks.sum(partial(topic_tokens, parameters)) + 1
-        if plain is not None:
-            tokens *= plain.weights / (data.blocks.sum(partial(topic_tokens, plain)) + 1)
-        alpha0 = parameters["doc_topic_prior"].sum()
-        return topic_parameters(parameters.components, normalize(tokens), alpha0)
-
-    def attributes(self, data: Corpus, state: Any) -> dict[str, Any]:
-        return {"topic_word_prior": data.smoothing if state is None else state.prior.smoothing}
-
-    def line_search(
-        self, data: Corpus, start: Parameters, last: Round, credit: float
+    def polish(
+        self, data: Corpus, before: Parameters | None, after: Round, prior: MStepPrior
     ) -> Parameters:
-        end = self._likeliest(data, start, last, credit)
-        prior, tokens = last.state.prior, last.state.tokens + 1e-9
-        given, learned = prior.given.sum(axis=0), prior.masses[TARGET:].sum(axis=0)
-        # The start knows nothing of a target.
-        kept = (tokens / (tokens + given + learned)) ** 2 * worth_keeping(
-            start.components, last.state
-        )
-        topics = end.components + kept[:, None] * (start.components - end.components)
-        end = end.replace(components=topics)
-        if self.model.smoothing is not None:
-            return end
-        return with_good_turing(data, end, tokens / (tokens + given))
+        if after.state is None:  # the loop's answer
+            return after.parameters if prior.is_empty else reweighed(data, after.parameters, before)
+        found = after_em(data, before, after, self.model.smoothing is None)
+        return found if prior.gate is None else reweighed(data, found, None)  # transform has none
 
-    def _likeliest(self, data: Corpus, start: Parameters, last: Round, credit: float) -> Parameters:
-        """Move from the moments' answer only as far as the likelihood rises.
-
-        The E-step is approximate, and its bias does not shrink with data. Where the model is
-        right and the rows are many, the moments are the better estimate.
-        """
-        start, refined = smoothed(start, last.state), last.parameters
-        if surely_gains(data, start, refined, _CLEAR_GAIN):
-            return refined
-        first, final = scores(data, [start, refined])
-        clear = ramp(final - first, 0.8 * _CLEAR_GAIN, _CLEAR_GAIN)
-        if clear == 1:
-            return refined
-        given = last.state.prior.given.sum(axis=0)
-        (middle,) = scores(data, [start.toward(refined, 0.5)])
-        bend = 2 * (2 * middle - first - final)
-        slope = final - first + bend + credit / data.tokens[0]
-        share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)
-        # A topic that is held elsewhere leaves the moments' other topics out of date.
-        held = np.max(given / (given + last.state.tokens + 1))
-        return start.toward(refined, max(share, held, clear))
-
-    def review(self, data: Corpus, parameters: Parameters, by_moments: bool) -> Notes:
-        if not by_moments:  # that has had its warning
-            return ()
-        assert data.subspace is not None
-        size, values = len(parameters.weights), data.subspace.eigenvalues
-        dead = np.flatnonzero(parameters.weights * size < _DEAD_SHARE).tolist()
-        causes = [f"topics {dead} are dead (they hold almost no tokens)"] if dead else []
-        # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
-        if (supported := int(np.sum(values > -values[-1]))) < size:
-            causes.append(f"only {max(supported, 1)} stand out from the sampling noise")
-        message = (
-            f"The data support fewer than n_components={size} topics: {', and '.join(causes)}. "
-            "Lower n_components, add documents, or weaken any regularizer."
-        )
-        return (IdentifiabilityWarning(message),) if causes else ()
-
-    def reported(self, data: Corpus, parameters: Parameters) -> Parameters:
-        return parameters.replace(weights=_token_shares(data, parameters))
-
-    def screened(self, data: Corpus, names: Array | None) -> tuple[dict[str, Array], Notes]:
-        removed = data.removed
+    def describe(self, data: Corpus, answer: Round, names: Array | None) -> Description:
+        parameters, removed, state = answer.parameters, data.removed, answer.state
         record = {"capped_tokens": removed.capped_tokens, "word_damping": data.damping}
-        notes = removed.notes(data.tokens[0]) + damping_notes(data.damping, data.first, names)
-        return removed.rows.as_attribute() | record, notes
-
-    def summarize(self, data: Corpus) -> Summary | None:
-        return data.subspace and to_summary(data.subspace, data.screening.census)
-
-    def fold(self, update: Update, rows: Rows) -> Folded:
-        return streams.fold(update.before, rows, self.model.n_components, self.model.robust)
-
-    def prepare_stream(self, update: Update, after: Stream) -> Corpus:
-        return streams.prepare(update, after, self.model.n_components, self.model.robust)
-
-    def carry(self, result: Result, held: Block | None) -> Summary | None:
-        if result.state is None:
-            return None
-        alpha0 = result.parameters["doc_topic_prior"].sum()
-        return streams.carry(result.data, result.state, alpha0, held).to_summary()
+        attributes = {
+            "screening": removed.rows.as_attribute() | record,
+            "topic_word_prior": data.smoothing if state is None else state.prior.smoothing,
+        }
+        found = removed.warnings(data.tokens[0]) + damping_warnings(data.damping, data.first, names)
+        if data.has_moments:  # otherwise that has had its warning
+            found += _of_unsupported_topics(data, parameters)
+            found += data.screening.of_short_documents * (state is None)
+        return Description(
+            parameters.replace(weights=_token_shares(data, parameters)), attributes, found
+        )

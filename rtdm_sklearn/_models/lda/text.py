@@ -14,9 +14,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.arrays import Array
-from ..._core.penalty import for_text
-from ..._input.texts import vectorize
+from ..._data.reading import vectorize
+from ..._linalg.arrays import Array
+from ..._protocol.penalty import for_text
 from ..._unwrap import names_out, peeled
 from .estimator import RegularizedTensorLDA
 

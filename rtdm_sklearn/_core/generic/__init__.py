@@ -1,1 +1,0 @@
-"""A whole fit from nothing but the public protocol."""

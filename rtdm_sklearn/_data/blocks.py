@@ -1,0 +1,128 @@
+"""Checks one block of rows and puts it in the core's form. Runs on dask workers too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.arrays import Array, Sparse, chunks, row_view, sparse_chunks
+from .rows import Block, Rows
+
+# Derived: third moments of larger values would overflow.
+_LARGEST_VALUE = 1e75
+# Fixed: the stored values in a block, small enough to stay in cache.
+_DENSE_BLOCK = 1 << 18
+_SPARSE_BLOCK = 1 << 20
+# Fixed: what an empty row weighs, in stored values, since it has K numbers of its own.
+_ROW_OVERHEAD = 16
+
+
+class Form(NamedTuple):
+    """What an estimator asks of its rows."""
+
+    owner: str  # its name, for messages
+    nonnegative: bool  # such rows are held as CSR
+
+
+class Source(NamedTuple):
+    """Validated input."""
+
+    rows: Rows
+    # apply(function of a block, trailing shape, dtype) gives one output row for each input row.
+    apply: Callable[[Callable[[Block], Array], tuple[int, ...], type], Any]
+
+
+def as_csr(values: Any) -> Sparse:
+    """Float64 CSR with sorted, distinct, non-zero entries. The input is never changed."""
+    if not sp.issparse(values):
+        return sp.csr_array(values).astype(np.float64, copy=False)
+    if values.format != "csr":
+        # Widened before repeated entries are summed, or small integers would overflow.
+        entries = values.tocoo()
+        places = entries.row, entries.col
+        values = sp.csr_array((entries.data.astype(np.float64), places), shape=values.shape)
+    data = np.asarray(values.data, dtype=np.float64)
+    matrix = sp.csr_array((data, values.indices, values.indptr), shape=values.shape)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def block_slices(values: Any) -> list[slice]:
+    """Cuts a dense or CSR matrix into blocks small enough to stay in cache."""
+    if sp.issparse(values):
+        work = values.indptr + _ROW_OVERHEAD * np.arange(len(values.indptr))
+        return list(sparse_chunks(work, _SPARSE_BLOCK))
+    return list(chunks(len(values), max(values.shape[1], _ROW_OVERHEAD), _DENSE_BLOCK))
+
+
+def rows_of(values: Any, part: slice) -> Any:
+    return row_view(values, part) if sp.issparse(values) else values[part]
+
+
+def _first(values: Any, bad: Array) -> str:
+    index = int(np.argmax(bad))
+    column = values.indices[index] if sp.issparse(values) else index % values.shape[1]
+    return f"in column {column}"
+
+
+def check_values(values: Any, form: Form) -> None:
+    flat = values.data if sp.issparse(values) else values.ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        ordinary = flat @ flat < _LARGEST_VALUE**2
+    if not ordinary:
+        if np.isnan(flat).any():
+            raise ValueError(
+                f"Input X contains NaN ({_first(values, np.isnan(flat))}). Drop those rows, or "
+                "fill the missing values in first."
+            )
+        huge = np.abs(flat) > _LARGEST_VALUE
+        if huge.any():
+            raise ValueError(
+                f"Input X contains infinity or a value above {_LARGEST_VALUE:g} "
+                f"({_first(values, huge)}). Drop those rows, or rescale the data."
+            )
+    if form.nonnegative and flat.min(initial=0) < 0:
+        raise ValueError(
+            f"Negative values in data passed to {form.owner} ({_first(values, flat < 0)})."
+            " It needs counts: do not centre or standardise them, and give a HashingVectorizer "
+            "alternate_sign=False and norm=None."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must hold one number for each row: expected shape ({n_rows},), got "
+            f"{weights.shape}."
+        )
+    if not ((weights >= 0) & (weights < _LARGEST_VALUE)).all():
+        raise ValueError(
+            "sample_weight must be finite and not negative (it has NaN, infinity or a negative "
+            "value). Give a row weight 0 to leave it out."
+        )
+    return weights
+
+
+def make_block(values: Any, sample_weight: Any, form: Form) -> Block:
+    if np.ma.is_masked(values):
+        raise ValueError("X has masked entries. Drop those rows, or fill them in with X.filled().")
+    if values.dtype.kind not in "fiub":
+        raise ValueError(f"X must hold real numbers, not {values.dtype}. Convert it with astype.")
+    if sp.issparse(values):
+        values = as_csr(values)
+    else:
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        values = as_csr(values) if form.nonnegative else values
+    check_values(values, form)
+    return Block(values, check_weights(sample_weight, values.shape[0]))

@@ -1,0 +1,165 @@
+"""Rows on a dask cluster. Workers run the core's own block functions; only sums come back."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import validate_data
+
+from .._linalg.arrays import Array
+from .blocks import Form, Source, as_csr, block_slices, make_block, rows_of
+from .rows import Block, LocalRows, Rows, add
+
+T = TypeVar("T")
+# Fixed: the terms that one task adds up.
+_FAN_IN = 4
+
+
+def _join_columns(pieces: Sequence[Any]) -> Any:
+    # Blocks of the `sparse` package are scipy matrices under another name.
+    pieces = [getattr(piece, "to_scipy_sparse", lambda p=piece: p)() for piece in pieces]
+    if len(pieces) == 1:
+        return pieces[0]
+    if any(sp.issparse(piece) for piece in pieces):
+        return sp.hstack([as_csr(piece) for piece in pieces], format="csr")
+    return np.hstack(pieces)
+
+
+class _Pass:
+    """Everything that one pass does to a block. Sent to each worker once."""
+
+    def __init__(self, form: Form, steps: Sequence[Callable[[Any], Any]], last: Any) -> None:
+        self._form, self._steps, self._last = form, steps, last
+
+    def run(self, pieces: Sequence[Any], weights: Any, state: Any) -> tuple[Any, Any]:
+        values, weights = make_block(_join_columns(pieces), weights, self._form)
+
+        def load(part: slice) -> Block:
+            return Block(rows_of(values, part), weights[part])
+
+        rows: Rows = LocalRows(block_slices(values), load)
+        for step in self._steps:
+            rows = rows.map(step)
+        return rows.sweep(self._last, state)
+
+
+def _term(work: _Pass, pieces: Sequence[Any], weights: Any) -> Any:
+    return work.run(pieces, weights, None)[0]
+
+
+def _add_all(*terms: Any) -> Any:
+    return reduce(add, terms)
+
+
+def _reduce(terms: list[Any]) -> Any:
+    """A fixed tree, so that the sum does not depend on which worker finishes first."""
+    while len(terms) > 1:
+        groups = [terms[start : start + _FAN_IN] for start in range(0, len(terms), _FAN_IN)]
+        terms = [dask.delayed(_add_all)(*group) for group in groups]
+    return terms[0]
+
+
+@contextmanager
+def _large_graph() -> Iterator[None]:
+    """The basis travels in the graph on purpose: scattered data would be lost with its worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+class DaskRows(Rows):
+    def __init__(
+        self, blocks: Sequence[tuple[Any, Any]], form: Form, steps: Sequence[Any] = ()
+    ) -> None:
+        self._blocks, self._form, self._steps = blocks, form, steps
+
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        return DaskRows(self._blocks, self._form, [*self._steps, function])
+
+    def _work(self, function: Any) -> Any:
+        return dask.delayed(_Pass(self._form, self._steps, function), traverse=False)
+
+    def sum(self, function: Callable[[Any], T]) -> T:
+        work = self._work(lambda block, _: (function(block), None))
+        with _large_graph():
+            return _reduce([dask.delayed(_term)(work, *block) for block in self._blocks]).compute()
+
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        work = self._work(function)
+        pairs = [
+            dask.delayed(_Pass.run, nout=2)(work, *block, state)
+            for block, state in zip(self._blocks, states or [None] * len(self._blocks), strict=True)
+        ]
+        # States stay on the workers, with the recipe to rebuild them should a worker be lost.
+        with _large_graph():
+            total, *states = dask.persist(_reduce([p[0] for p in pairs]), *(p[1] for p in pairs))
+        return total.compute(), states
+
+
+def _apply_block(
+    function: Callable[[Block], Array], form: Form, empty: Array, pieces: Sequence[Any]
+) -> Array:
+    block = make_block(_join_columns(pieces), None, form)
+    return function(block) if len(block.weights) else empty
+
+
+def _apply(
+    X: Any, form: Form, function: Callable[[Block], Array], shape: tuple[int, ...], dtype: type
+) -> Any:
+    empty: Array = np.empty((0, *shape), dtype)
+    return da.blockwise(
+        partial(_apply_block, function, form, empty),
+        "ik"[: 1 + len(shape)],
+        X,
+        "ij",
+        new_axes=dict(zip("k", shape, strict=False)),
+        concatenate=False,
+        meta=empty,
+    )
+
+
+def _weight_blocks(X: Any, sample_weight: Any) -> list[Any]:
+    if sample_weight is None or np.ndim(sample_weight) == 0:
+        return [sample_weight] * X.numblocks[0]
+    if hasattr(sample_weight, "to_dask_array"):
+        sample_weight = sample_weight.to_dask_array()
+    weights = da.asarray(sample_weight)
+    if np.isnan(X.shape[0]) or np.isnan(weights.shape[0]):
+        if weights.numblocks != X.numblocks[:1] or not np.isnan(weights.shape[0]):
+            raise ValueError(
+                "With unknown row counts, sample_weight must be a dask array filtered and chunked "
+                "like X. Otherwise, call compute_chunk_sizes() on both first."
+            )
+    elif weights.shape != X.shape[:1]:
+        raise ValueError(
+            f"sample_weight must hold one number for each row: expected shape {X.shape[:1]}, got "
+            f"{weights.shape}."
+        )
+    else:
+        weights = weights.rechunk(X.chunks[:1])
+    return list(weights.to_delayed())
+
+
+def read_dask(estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: bool) -> Source:
+    """Validate what is known without computing. Values are checked as each block is read."""
+    header, X = None, X.data if hasattr(X, "coords") else X
+    if hasattr(X, "to_dask_array"):
+        header, X = X.head(0, npartitions=1), X.astype(np.float64).to_dask_array()
+    if X.ndim != 2 or not X.shape[1] > 0:
+        raise ValueError(
+            f"X must be two-dimensional with a known, positive number of columns; its shape is "
+            f"{X.shape}. Reshape it, or call compute_chunk_sizes()."
+        )
+    header = np.empty((0, X.shape[1])) if header is None else header
+    validate_data(estimator, header, reset=reset, skip_check_array=True)
+    pieces = [list(row) for row in X.to_delayed()]
+    blocks = list(zip(pieces, _weight_blocks(X, sample_weight), strict=True))
+    return Source(DaskRows(blocks, form), partial(_apply, X, form))

@@ -1,0 +1,159 @@
+"""From whatever container holds the rows or texts to validated blocks."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array, validate_data
+
+from .._linalg.arrays import Array
+from .._optional import require
+from .blocks import Form, Source, as_csr, block_slices, check_weights, make_block, rows_of
+from .rows import Block, LocalRows, Rows
+
+# Fixed: a mapped array of fewer values than this is simply read.
+_SMALL_MAP = 1 << 18
+
+
+def is_dask(X: Any) -> bool:
+    # xarray has dask's methods even when its values are in memory.
+    return hasattr(X, "__dask_graph__") and getattr(X, "chunks", True) is not None
+
+
+def _is_mapped(X: Any) -> bool:
+    array = X.data if sp.issparse(X) and X.format == "csr" else X
+    if not isinstance(array, np.ndarray) or X.ndim != 2 or array.size <= _SMALL_MAP:
+        return False
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def _refuse_text(X: Any) -> None:
+    try:
+        first = (
+            X if isinstance(X, str) else next(iter(X.iloc[:1].values if hasattr(X, "iloc") else X))
+        )
+        if not isinstance(first, str | bytes):
+            first = next(iter(first))
+    except (TypeError, StopIteration):
+        return
+    if isinstance(first, str | bytes):
+        try:
+            float(first)
+        except ValueError:
+            raise ValueError(
+                "X holds raw text, but this estimator needs a matrix of numbers. For documents, "
+                "use TextTopicModel(CountVectorizer(), RegularizedTensorLDA())."
+            ) from None
+
+
+def _unpack_frame(X: Any) -> Any:
+    """scikit-learn would read every sparse column's fill value as zero, NaN included."""
+    if not hasattr(X, "iloc") or X.ndim != 2:
+        return X
+    fills = [getattr(dtype, "fill_value", None) for dtype in X.dtypes]
+    if all(fill is None for fill in fills):
+        return X
+    if all(isinstance(fill, int | float | np.number | np.bool_) and fill == 0 for fill in fills):
+        return X.sparse.to_coo()
+    return X.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _in_memory(X: Any, estimator: Any, min_rows: int) -> Any:
+    if np.ma.is_masked(X):
+        return X  # `make_block` refuses it
+    X = _unpack_frame(X)
+    if sp.issparse(X) and X.ndim == 2 and X.dtype.kind != "c":
+        X = as_csr(X)
+    # Narrow types are widened block by block, or after they are made sparse.
+    narrow = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
+    try:
+        return check_array(
+            np.asarray(X) if narrow else X,
+            accept_sparse="csr",
+            dtype=None if narrow else np.float64,
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            estimator=estimator,
+        )
+    except ValueError:
+        _refuse_text(X)
+        raise
+
+
+def _load(X: Any, weights: Array, form: Form, part: slice) -> Block:
+    return make_block(rows_of(X, part), weights[part], form)
+
+
+def _gather(
+    rows: Rows, function: Callable[[Block], Array], shape: tuple[int, ...], dtype: type
+) -> Array:
+    # Lists add by joining.
+    return np.concatenate(
+        rows.sum(lambda block: [function(block)]) or [np.empty((0, *shape), dtype)]
+    )
+
+
+def read(
+    estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: bool, min_rows: int = 1
+) -> Source:
+    """Validate X against ``estimator``, setting its width and names if ``reset``."""
+    if is_dask(X):
+        require("dask.array", "dask", "A dask input")
+        from .dask import read_dask
+
+        return read_dask(estimator, X, sample_weight, form=form, reset=reset)
+    mapped = _is_mapped(X)
+    values = X if mapped else _in_memory(X, estimator, min_rows)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    weights = check_weights(sample_weight, values.shape[0])
+    if form.nonnegative and not mapped and not sp.issparse(values) and len(values):
+        pieces = [_load(values, weights, form, part).values for part in block_slices(values)]
+        values = sp.vstack(pieces, format="csr")
+    load, parts = partial(_load, values, weights, form), block_slices(values)
+    rows = LocalRows(parts, load) if mapped else LocalRows([load(part) for part in parts])
+    return Source(rows, partial(_gather, rows))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is None, NaN, or the missing value of numpy or pandas."""
+    if value is None or value is np.ma.masked:
+        return True
+    differs = value != value
+    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is value
+
+
+def vectorize(method: Callable[[Any], Any], texts: Any) -> Any:
+    """``method(texts)``, with an error that names the row if one is not a text."""
+    shape = getattr(texts, "shape", ())
+    if len(shape) == 2:  # iterating over a data frame would yield its column names
+        raise ValueError(
+            f"The vectorizer takes one text for each document, but X has shape {shape}. Pass the "
+            "one column of texts; for a matrix of counts, use RegularizedTensorLDA."
+        )
+    latest: list[tuple[int, Any]] = []
+
+    def watched() -> Iterator[Any]:
+        for row, text in enumerate(texts):
+            latest[:] = [(row, text)]
+            yield text
+
+    read_once = isinstance(texts, Iterator) or not isinstance(texts, Iterable)
+    try:
+        return method(watched() if read_once else texts)
+    except (AttributeError, TypeError, ValueError) as error:
+        # Only after a failure, since a vectorizer of the user's own may cope with such rows.
+        for row, text in latest if read_once else enumerate(texts):
+            if is_missing(text) or isinstance(text, Number):
+                raise ValueError(
+                    f"Row {row} of X (counted from 0) is {text!r}, not a text. Drop the rows with "
+                    'missing texts, or fill them in with "".'
+                ) from error
+        raise

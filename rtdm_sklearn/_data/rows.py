@@ -1,0 +1,168 @@
+"""Data as blocks of rows, reached only through sums.
+
+Every statistic in the package is a sum of a function over blocks, so the same functions serve
+arrays in memory, memory maps, summaries of streams and dask clusters.
+"""
+
+from __future__ import annotations
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.arrays import Array
+from .threads import in_order
+
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    """Validated float64 rows, dense or CSR, and their sample weights."""
+
+    values: Array
+    weights: Array
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, or tuples or dicts of them. None is zero."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict):
+        return {name: add(left.get(name), right.get(name)) for name in left | right}
+    if not isinstance(left, tuple):
+        return left + right
+    parts = [add(a, b) for a, b in zip(left, right, strict=True)]
+    return left._make(parts) if hasattr(left, "_make") else tuple(parts)
+
+
+def _stateless(function: Callable[[Any], T], block: Any, _: None) -> tuple[T, None]:
+    return function(block), None
+
+
+class Remembered:
+    """A function of a block's values, which keeps each answer for as long as that block lives."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self._function, self._answers = function, dict[int, tuple[Any, Array]]()
+
+    def __call__(self, values: Array) -> Array:
+        answers = self._answers
+        if (key := id(values)) not in answers:
+            answers[key] = weakref.ref(values, partial(answers.pop, key)), self._function(values)
+        return answers[key][1].copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Remembered, (self._function,)
+
+
+class Rows(ABC):
+    @abstractmethod
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        """The same rows, with each block replaced by ``function(block)``."""
+
+    @abstractmethod
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        """One pass that keeps a state beside each block.
+
+        ``function(block, state)`` gives a term of the sum and the block's next state. Pass None
+        for ``states`` at first, and afterwards what the last call returned.
+        """
+
+    def threaded(self) -> Rows:
+        """The same rows, for functions that may read several blocks at once."""
+        return self
+
+    def sum(self, function: Callable[[Any], T]) -> T:
+        """One pass: the sum of ``function(block)``, in a fixed order."""
+        return self.sweep(partial(_stateless, function), None)[0]
+
+
+class LocalRows(Rows):
+    """Blocks in this process. With ``load``, each is made on demand and not kept."""
+
+    def __init__(
+        self, items: Sequence[Any], load: Callable[[Any], Any] | None = None, each: Any = map
+    ) -> None:
+        self._items, self._load, self._each = items, load, each
+
+    def threaded(self) -> Rows:
+        return LocalRows(self._items, self._load, in_order)
+
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        load = self._load
+        if load is None:
+            return LocalRows(list(self._each(function, self._items)), None, self._each)
+        return LocalRows(self._items, lambda item: function(load(item)), self._each)
+
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        def visit(place: int) -> tuple[T, Any]:
+            item, state = self._items[place], states[place] if states else None
+            return function(self._load(item) if self._load else item, state)
+
+        total: Any = None
+        next_states = []
+        for term, state in self._each(visit, range(len(self._items))):
+            total = add(total, term)
+            next_states.append(state)
+        return total, next_states
+
+
+class JoinedRows(Rows):
+    """Any rows, and one more block."""
+
+    def __init__(self, rows: Rows, block: Any) -> None:
+        self._rows, self._block = rows, block
+
+    def map(self, function: Callable[[Any], Any]) -> Rows:
+        return JoinedRows(self._rows.map(function), function(self._block))
+
+    def sweep(self, function: Callable[[Any, Any], tuple[T, Any]], states: Any) -> tuple[T, Any]:
+        first, last = states or (None, None)
+        total, first = self._rows.sweep(function, first)
+        term, last = function(self._block, last)
+        return add(total, term), (first, last)
+
+
+@dataclass(frozen=True)
+class DownweightedRows:
+    """Adding the records of consecutive blocks numbers their rows through."""
+
+    n_rows: int = 0
+    rows: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    kept: Array = field(default_factory=lambda: np.empty(0))  # the share of its weight, of each
+    lost_weight: float = 0.0
+
+    @classmethod
+    def of(cls, weights: Array, kept: Array) -> DownweightedRows:
+        rows = np.flatnonzero((kept < 1) & (weights > 0))
+        return cls(len(weights), rows, kept[rows], float(weights @ (1 - kept)))
+
+    def __add__(self, later: DownweightedRows) -> DownweightedRows:
+        return DownweightedRows(
+            self.n_rows + later.n_rows,
+            np.r_[self.rows, self.n_rows + later.rows],
+            np.r_[self.kept, later.kept],
+            self.lost_weight + later.lost_weight,
+        )
+
+    def as_attribute(self) -> dict[str, Array]:
+        return {"rows": self.rows, "row_weights": self.kept}
+
+
+def stack(*blocks: Block | None) -> Block:
+    """A copy of the blocks as one, without the rows of weight zero. One must be given."""
+    parts = [block for block in blocks if block is not None]
+    weights = np.concatenate([block.weights for block in parts])
+    values = [block.values for block in parts]
+    if any(sp.issparse(part) for part in values):
+        joined = sp.vstack([sp.csr_array(part) for part in values], format="csr")
+    else:
+        joined = np.vstack(values)
+    kept = np.flatnonzero(weights)
+    return Block(joined[kept], weights[kept])

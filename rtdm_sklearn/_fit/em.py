@@ -1,0 +1,206 @@
+"""Refinement: runs of EM that keep the prior and the penalty."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.rows import Block
+from .._linalg.arrays import Array, normalize
+from .._protocol.parameters import Parameters
+from .._protocol.prior import NO_PRIOR, MStepPrior
+from .._protocol.solver import Data, Round, Solver
+from .._protocol.spaces import PseudoCounts, Scale, Simplex, Space
+from .adam import Adam, Settling
+from .result import Result, Step
+
+# Tuned on the benchmark corpora: the most steps on the pseudo-counts, in the first round and in
+# later ones, and the share at which they have settled.
+_FIRST_STEPS = 30
+_LATER_STEPS = 8
+_SETTLED = 0.01
+# Tuned on pendigits and mnist5k: the rounds after which the best start is known.
+_TRIAL_ROUNDS = 6
+# Fixed, as documented: a run to convergence gives up after this many rounds.
+MAX_ROUNDS = 500
+# Fixed, at under half of the 0.005 that is promised: how far a weight may still have to move.
+_WEIGHT_TOLERANCE = 0.002
+# Tuned on election and soybean: the rounds in which a rearranged start must take the lead, by this
+# many nats. The search ends after so many starts in all.
+_SEARCH_ROUNDS = 18
+_SEARCH_LEAD = 0.1
+_MAX_REARRANGEMENTS = 40
+# Fixed: the longest extrapolation, in rounds; the most that it may change the log of a positive
+# number; and the nats that it may seem to lose, since a prior is no part of the score.
+_LONGEST_LEAP = 30.0
+_LARGEST_LOG_CHANGE = 3.0
+_LEAP_SLACK = 0.5
+
+
+class PenalizedStep:
+    """Adds pseudo-counts to each M-step, which minimise the same loss as pseudo-rows do.
+
+    Without them, the penalty would wash out.
+    """
+
+    def __init__(self, space: Space, adam: Adam, n_pseudo: float) -> None:
+        self._space, self._adam, self._n_pseudo = space, adam, n_pseudo
+        self._counts: PseudoCounts | None = None
+        self.history: list[Step] = []
+
+    def __call__(self, parameters: Parameters, scale: Scale) -> Parameters:
+        adam, last = self._adam, self._counts
+        counts = self._space.pseudo_counts(parameters, scale, self._n_pseudo)
+        starts = [counts.start]
+        if last is not None:
+            # A weak penalty wants the same tilt as in the last round, a strong one the same place.
+            tilt = adam.point.variables
+            starts = [tilt, tilt + last.origin - counts.origin]
+        adam.restart(counts, starts)
+        settling = Settling(parameters.components, _SETTLED, adam.point.components)
+        for _ in range(_FIRST_STEPS if last is None else _LATER_STEPS):
+            if adam.step() and settling.has_settled(adam.point.components):
+                break
+        self._counts, point = counts, adam.point
+        self.history.append(Step(point.loss, point.cost, point.penalty))
+        return parameters.replace(components=point.components)
+
+    def as_rows(self) -> Block:
+        """The last round's pseudo-counts."""
+        assert self._counts is not None
+        observations = self._counts.observations(self._adam.point.variables)
+        return Block(*self._space.pseudo_rows(*observations))
+
+
+def _extrapolated(space: Space, steps: Sequence[Parameters]) -> Parameters:
+    """Where three iterates are heading, by SQUAREM (Varadhan and Roland 2008)."""
+    on_simplex = isinstance(space, Simplex)
+
+    def flat(p: Parameters) -> Array:
+        rows = np.log(p.components + 1e-300) if on_simplex else p.components
+        return np.column_stack([rows, np.log(p.weights + 1e-300)])
+
+    first, second, third = map(flat, steps)
+    slope, bend = second - first, third - 2 * second + first
+    # Measured on the weights' and probabilities' own scale, or the smallest would decide.
+    metric = np.exp(third) if on_simplex else np.eye(third.shape[1])[-1] * steps[2].weights[:, None]
+    length = np.sqrt(np.sum(metric * slope**2) / (np.sum(metric * bend**2) + 1e-300))
+    length = np.clip(length, 1, _LONGEST_LEAP)
+    move = first + 2 * length * slope + length**2 * bend - third
+    factors = np.exp(np.clip(move, -_LARGEST_LOG_CHANGE, _LARGEST_LOG_CHANGE))
+    components = steps[2].components + move[:, :-1]
+    if isinstance(space, Simplex):
+        components = steps[2].components * factors[:, :-1]
+        components /= space.totals(components)
+    weights = normalize(steps[2].weights * factors[:, -1])
+    return steps[2].replace(components=components, weights=weights)
+
+
+class EMRun:
+    """Rounds of EM from one start."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        data: Data,
+        start: Round,
+        prior: MStepPrior = NO_PRIOR,
+        penalize: PenalizedStep | None = None,
+    ) -> None:
+        self._solver, self._data, self._prior, self.penalize = solver, data, prior, penalize
+        self.start = self.last = start
+        self._scale = solver.scale(data, start.parameters)
+        self._size = self._scale.n_samples * self._scale.row_size
+        self._scores: list[float] = []
+        self._weights: list[Array] = []
+        self._iterates: list[Parameters] = []  # since the last extrapolation
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self._scores)
+
+    @property
+    def objective(self) -> float:
+        """Rounded, so that rounding does not choose between two starts that end alike."""
+        loss = self.penalize.history[-1].loss if self.penalize else 0.0
+        return round(self.last.score - loss / self._size, 6)
+
+    @property
+    def converged(self) -> bool:
+        if self.last.converged is not None:
+            return self.n_rounds > 0 and self.last.converged
+        stride = 3 if self._solver.extrapolates else 1  # an extrapolation comes every third round
+        if self.n_rounds <= 2 * stride:
+            return False
+        gains = np.diff(self._scores[-1 - 2 * stride :: stride])
+        # A penalty may rightly lower the score. A target whose mass is learned may not.
+        change = np.max(np.abs(gains) if self._prior.learned is None else gains) / stride
+        # The weights' steps add up as a geometric series, for at most nine times the rounds so far.
+        earlier, latest = np.abs(np.diff(self._weights[-1 - 2 * stride :: stride], axis=0)).max(1)
+        slowing = max(earlier - latest if stride == 1 else 0, latest * stride / 9 / self.n_rounds)
+        ahead = latest**2 / (slowing + 1e-300)
+        return bool(change < self._solver.model.tolerance and ahead < _WEIGHT_TOLERANCE)
+
+    def _step(self, start: Round) -> Round:
+        last = self._solver.em_step(self._data, start, self._prior)
+        if self.penalize is None:
+            return last
+        scale = self._solver.scale(self._data, last.parameters)
+        return last._replace(parameters=self.penalize(last.parameters, scale))
+
+    def _next(self) -> Round:
+        self._iterates.append(self.last.parameters)
+        if not self._solver.extrapolates or self.penalize or len(self._iterates) < 3:
+            del self._iterates[:-2]
+            return self._step(self.last)
+        leap, self._iterates = _extrapolated(self._solver.model.space, self._iterates), []
+        if self._scale.allows(leap.components):
+            trial = self._step(self.last._replace(parameters=leap))
+            if trial.score > self.last.score - _LEAP_SLACK / self._size:
+                return trial
+        return self._step(self.last)
+
+    def run(self, rounds: int | None, limit: int = MAX_ROUNDS) -> EMRun:
+        """Go on to ``rounds`` in all; for None, to convergence or to ``limit``."""
+        for _ in self._solver.track(range(self.n_rounds, rounds or limit), "likelihood"):
+            if rounds is None and self.converged:
+                break
+            self.last = self._next()
+            self._scores.append(self.last.score)
+            self._weights.append(self.last.parameters.weights)
+        return self
+
+    def closed(self) -> Round:
+        return self._step(self.last._replace(closing=True)) if self.last.provisional else self.last
+
+    def finished(self, result: Result, before: Parameters | None) -> Result:
+        """``result`` at this run's answer. ``before`` is the moments' answer, if there is one."""
+        last = self.closed()
+        polished = self._solver.polish(self._data, before, last, self._prior)
+        last = last._replace(parameters=polished)
+        return replace(result, last=last, n_rounds=self.n_rounds, em_converged=self.converged)
+
+
+def race(runs: Sequence[EMRun], rounds: int | None) -> EMRun:
+    """The run that leads after a few rounds, taken to its end. The first one wins a tie."""
+    if len(runs) > 1:
+        runs = [run.run(rounds and min(rounds, _TRIAL_ROUNDS), _TRIAL_ROUNDS) for run in runs]
+        runs = [max(runs, key=lambda run: run.objective)]
+    return runs[0].run(rounds)
+
+
+def best_run(solver: Solver, data: Data, starts: Sequence[Round], rounds: int | None) -> EMRun:
+    """EM with no prior. A run to convergence then tries to leave its local maximum."""
+    best = race([EMRun(solver, data, start) for start in starts], rounds)
+    n_failed, searches = 0, rounds is None and data.previous is None
+    for _ in range(_MAX_REARRANGEMENTS * searches):
+        if (start := solver.rearranged(data, best.last.parameters, n_failed)) is None:
+            break
+        trial = EMRun(solver, data, Round(start)).run(None, _SEARCH_ROUNDS)
+        if (trial.last.score - best.last.score) * trial._size > _SEARCH_LEAD:
+            best, n_failed = trial.run(None), 0
+        else:
+            n_failed += 1
+    return best

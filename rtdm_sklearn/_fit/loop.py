@@ -1,0 +1,199 @@
+"""The pseudo-data loop (Algorithm 1 of the paper), for any model.
+
+Steps work on a sketch in a basis held still. A *refresh* is the plain fit on real and
+pseudo-rows together; only refreshed iterates are returned, which is what makes the answer
+exactly the decomposition of their union.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._data.blocks import as_csr
+from .._data.rows import Block
+from .._linalg.arrays import Array
+from .._protocol.model import log_likelihood
+from .._protocol.parameters import NotIdentified, Parameters, match_components
+from .._protocol.penalty import Penalty
+from .._protocol.solver import PseudoRows, Round
+from .adam import Adam, Point, Settling, squared
+from .plain import PlainFit
+from .plan import Objective, Plan
+from .result import Result, Settings, Step
+
+# Fixed, as documented under tol: the steps over which progress is judged.
+_WINDOW = 10
+# Tuned on the benchmark corpora: the steps between refreshes, and how many may fail to improve.
+_FIRST_INTERVAL = 15
+_LONGEST_INTERVAL = 40
+_MAX_MISSES = 6
+# Tuned on the same: the components' move, relative to their spread, that makes a basis stale.
+_STALE_DRIFT = 0.05
+# Fixed, as documented under tol: the share of it at which the components have settled.
+_SETTLED_SHARE = 0.2  # Tuned on the two reviews: the shares of the loop's move that are tried against the answer of EM,
+# and the rows drawn from that answer to judge them.
+_SHARES = (0.6, 0.35, 0.15, 0.0)
+_DRAWN_ROWS = 500
+
+
+class Diverged(Exception):
+    """A penalty that rewards extremes has begun to take a component over."""
+
+
+def check_divergence(plain: PlainFit, plan: Plan, components: Array) -> None:
+    if plan.usual is not None:
+        scale = plain.solver.scale(plain.data, plain.parameters)
+        if plain.solver.model.space.has_diverged(plan.usual, components, scale):
+            raise Diverged
+
+
+def make_adam(plain: PlainFit, objective: Objective, plan: Plan) -> Adam:
+    allows = plain.solver.scale(plain.data, plain.parameters).allows
+    return Adam(objective.penalty, plan.strength * objective.lam, plan.radius, allows)
+
+
+def _drifted(before: Array, now: Array) -> bool:
+    return squared(now - before) > _STALE_DRIFT**2 * squared(before - before.mean(axis=0))
+
+
+class _Loop:
+    """Adam's steps on the pseudo-rows, and the best of their refreshes."""
+
+    def __init__(self, rows: PseudoRows, penalty: Penalty, adam: Adam) -> None:
+        self.rows, self._penalty, self.adam = rows, penalty, adam
+        self.best: tuple[Point, Parameters] | None = None
+        self.history: list[Step] = []
+        adam.begin(rows, rows.start)
+        self.first = adam.point
+
+    def refresh(self, point: Point) -> tuple[Point, Parameters] | None:
+        """Evaluate ``point`` exactly and go on from there. None if its moments degenerate."""
+        try:
+            parameters = self.rows.refresh(point.variables)
+        except NotIdentified:
+            return None
+        order = match_components(point.components, parameters.components)
+        order = order[self._penalty.order(parameters.components[order])]
+        self.rows.commit(order)
+        self.adam.begin(self.rows, point.variables)
+        found = self.adam.point, parameters.take(order)
+        if self.best is None or found[0].loss < self.best[0].loss:
+            self.best = found
+        return found
+
+    def jump(self, variables: Array) -> None:
+        """Go on from ``variables`` if they are better. They may lie far outside the still basis."""
+        here = self.adam.point
+        there = self.refresh(here._replace(variables=self.adam.within_radius(variables)))
+        if there and there[0].loss > here.loss:
+            self.refresh(here)
+
+    def record(self, point: Point, refreshed: bool) -> None:
+        self.history.append(Step(point.loss, point.cost, point.penalty, refreshed))
+
+    def descend(self, steps: Iterable[int], settings: Settings, watch: Callable) -> bool:
+        """Whether it converged. ``watch`` sees the components every few steps, and may raise.
+
+        It ends when ten steps gain less than ``tol`` of all that was gained so far, a rule that
+        neither the penalty's scale nor an added constant changes, or when the components settle.
+        """
+        adam, exact = self.adam, self.adam.point
+        gains = [self.first.loss - exact.loss]
+        settling = Settling(self.first.components, _SETTLED_SHARE * settings.tol, exact.components)
+        interval, since_refresh, n_misses = _FIRST_INTERVAL, 0, 0
+        for step in steps:
+            before, kept = adam.point.loss, adam.step()
+            point, since_refresh = adam.point, since_refresh + 1
+            if step % 4 == 3:
+                watch(point.components)
+            gains.append(gains[-1] + before - point.loss)
+            negligible = settings.tol * gains[-1]
+            converged = (
+                (kept and settling.has_settled(point.components))
+                or adam.stalled
+                or (since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= negligible)
+            )
+            moved = _drifted(exact.components, point.components)
+            is_last = step + 1 == settings.max_iter
+            if refreshed := converged or (moved and since_refresh >= interval) or is_last:
+                record = (self.best[0] if self.best else self.first).loss
+                refreshed = self.refresh(point) is not None
+                # The interval is a trust region: it halves when the still basis has misled.
+                error = adam.point.loss - point.loss
+                misled = moved and error > max((exact.loss - point.loss) / 2, 10 * negligible)
+                interval = max(interval // 2, 3) if misled else min(2 * interval, _LONGEST_INTERVAL)
+                exact, since_refresh = adam.point, 0
+                # Exact losses have the last word: they are all that can be returned.
+                n_misses = n_misses + 1 if exact.loss > record - negligible else 0
+                converged = not refreshed or n_misses >= _MAX_MISSES or (converged and not misled)
+            self.record(adam.point, refreshed)
+            if converged:
+                return True
+        return False
+
+    def answer(self) -> tuple[Point, Parameters]:
+        if self.best is None or self.best[0].loss > self.first.loss:
+            self.refresh(self.first)
+        if self.best is None:
+            raise NotIdentified("the real and pseudo-rows together have degenerate moments")
+        return self.best
+
+    def shortened(
+        self, score: Callable[[Parameters], float], plain: float
+    ) -> tuple[Point, Parameters]:
+        """The answer, or the part of its move that scores best. ``plain`` is the score of none."""
+        end = best = self.answer()
+        record = score(best[1])
+        for share in _SHARES:
+            variables = self.first.variables + share * (end[0].variables - self.first.variables)
+            components = self.first.components + share * (end[0].components - self.first.components)
+            found = self.refresh(end[0]._replace(variables=variables, components=components))
+            if found and (value := score(found[1])) > record:
+                best, record = found, value
+            elif record >= plain:
+                break
+        if best is not end:
+            self.record(best[0], True)
+        return best
+
+
+def optimize_pseudo_data(
+    plain: PlainFit, result: Result, penalty: Penalty | None, plan: Plan, settings: Settings
+) -> Result:
+    """Minimise ``cost(P) + lam * penalty(TDM(X and P))`` over the pseudo-data ``P``."""
+    assert plan.loop is not None and penalty is not None
+    solver, data, n_pseudo = plain.solver, plain.data, plan.loop.n_pseudo
+    rows = solver.pseudo_rows(data, plain.parameters, n_pseudo, settings.random)
+    loop = _Loop(rows, penalty, make_adam(plain, plan.loop, plan))
+    if settings.warm_start is not None and settings.warm_start.shape == rows.start.shape:
+        loop.jump(settings.warm_start)
+    if plan.aim is not None:
+        leverage = (data.n_samples + n_pseudo) / n_pseudo
+        loop.jump(rows.moved_by(leverage * (plan.aim(plan.strength) - plain.parameters.components)))
+    watch = partial(check_divergence, plain, plan)
+    converged = loop.descend(solver.track(range(settings.max_iter), "pseudo-data"), settings, watch)
+    point, parameters = loop.answer()
+    watch(parameters.components)
+
+    def polished(parameters: Parameters) -> Parameters:
+        prior = plan.prior._replace(given=plan.observations)
+        return solver.polish(data, plain.parameters, Round(parameters), prior)
+
+    if plan.reference is not None:
+        # Where components are much alike, the moments magnify a pseudo-row's pull.
+        drawn = solver.model.sample(plan.reference, _DRAWN_ROWS, np.random.RandomState(0))[0]
+        drawn = as_csr(drawn) if solver.model.space.nonnegative else drawn
+        score = partial(log_likelihood, solver.model, block=Block(drawn, np.ones(_DRAWN_ROWS)))
+        point, parameters = loop.shortened(lambda p: score(polished(p)), score(plain.parameters))
+    return replace(
+        result,
+        last=Round(polished(parameters)),
+        pseudo=rows.block(point.variables),
+        variables=np.array(point.variables),
+        history=loop.history,
+        loop_converged=converged,
+    )

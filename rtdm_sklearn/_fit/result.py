@@ -1,0 +1,95 @@
+"""What a fit is asked for, and what it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.labels import Labelled
+from .._data.rows import Block
+from .._linalg.arrays import Array
+from .._protocol.parameters import Parameters
+from .._protocol.solver import Round, Warnings
+
+# Fixed, as documented: n_pseudo="auto" is this share of the rows, up to this many, wherever
+# no target sets it.
+_AUTO_PSEUDO_SHARE = 0.25
+_AUTO_PSEUDO_CAP = 250
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's arguments, checked."""
+
+    regularizer: Any
+    n_pseudo: int | float | str
+    lam: float | str
+    strength: float
+    max_iter: int
+    tol: float
+    rounds: int | None  # of refinement; None runs to convergence
+    random: np.random.RandomState
+    feature_names: Array | None = None
+    labelled: Labelled | None = None
+    is_partial: bool = False
+    warm_start: Array | None = None  # the pseudo-data's variables after a stream's last call
+
+    def pseudo_count(self, n_samples: float, wanted: float = 0.0) -> float:
+        if isinstance(self.n_pseudo, str):
+            return min(max(_AUTO_PSEUDO_SHARE * n_samples, wanted), _AUTO_PSEUDO_CAP)
+        return self.n_pseudo * n_samples if isinstance(self.n_pseudo, float) else self.n_pseudo
+
+
+class Step(NamedTuple):
+    """One entry of ``history_``."""
+
+    loss: float
+    pseudo_cost: float
+    penalty: float
+    refreshed: bool = True
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer so far. Each stage of a fit returns a copy with its own fields filled in."""
+
+    last: Round
+    by_moments: bool
+    # Of the pseudo-data.
+    lam: float = 0.0
+    n_pseudo: float = 0
+    pseudo: Block | None = None
+    variables: Array | None = None
+    history: Sequence[Step] = ()
+    loop_converged: bool = True
+    # Of EM.
+    n_rounds: int = 0
+    em_converged: bool = True
+    warnings: Warnings = ()
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.last.parameters
+
+    def at(self, parameters: Parameters) -> Result:
+        return replace(self, last=self.last._replace(parameters=parameters))
+
+    def reordered(self, order: Array) -> Result:
+        return self.at(self.parameters.take(order))
+
+    def warning_of(self, *found: Warning) -> Result:
+        return replace(self, warnings=self.warnings + found)
+
+
+class Report(NamedTuple):
+    """A finished fit."""
+
+    data: Any  # the solver's `Data`
+    result: Result
+    plain: Parameters  # unrefined, in the order of the answer
+    attributes: dict[str, Any]
+    component_names: Sequence[str | None] = ()
+    penalties: tuple[float, float] | None = None  # of the plain fit, and of the answer

@@ -1,0 +1,135 @@
+"""One call of `partial_fit`, for any model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._data.rows import Block, JoinedRows, LocalRows, Rows, stack
+from .._linalg.arrays import Array
+from .._protocol.model import MomentModel
+from .._protocol.parameters import Parameters
+from .._protocol.solver import Warnings
+from .._protocol.stream import BUFFER_ROWS, Folded, Stream, Streamer, Summary, Update, sample_size
+from .fit import fit
+from .result import Report, Settings
+
+# Fixed, to bound memory: the numbers in the dense rows that stand in for those of a `fit`.
+_STAND_IN_ENTRIES = 2_000_000
+
+
+def _each(rows: Rows, start: Any, update: Callable[[Any, Block], Any]) -> Any:
+    held = [start]
+
+    def visit(block: Block) -> None:
+        held[0] = update(held[0], block)
+
+    rows.sum(visit)
+    return held[0]
+
+
+def _file_away(folded: Folded, size: int, stream: Stream, block: Block) -> Stream:
+    aside, waiting = folded.set_aside(block), stream.buffer
+    if aside.any():
+        rows = np.flatnonzero(aside)[-BUFFER_ROWS // 2 :]
+        values, weights = stack(Block(block.values[rows], block.weights[rows]), waiting)
+        waiting = Block(values[: BUFFER_ROWS // 2], weights[: BUFFER_ROWS // 2])
+    reservoir = stream.reservoir.offer(Block(block.values, block.weights * ~aside), size)
+    return stream._replace(buffer=waiting, reservoir=reservoir)
+
+
+def _absorb(streamer: Streamer, update: Update, n_rows: int) -> tuple[Stream, Warnings]:
+    stream, rows = update.before, update.chunk
+    if n_rows + (0 if stream.buffer is None else len(stream.buffer.weights)) < BUFFER_ROWS:
+        return stream._replace(buffer=_each(rows, stream.buffer, stack)), ()
+    if stream.buffer is not None:
+        rows = JoinedRows(rows, stream.buffer)
+    folded = streamer.fold(update, rows)
+    file_away = partial(_file_away, folded, sample_size(streamer.model.n_components))
+    return _each(
+        rows, stream._replace(summary=folded.summary, buffer=None), file_away
+    ), folded.warnings
+
+
+def advance(
+    streamer: Streamer, update: Update, totals: tuple[float, float, int], settings: Settings
+) -> tuple[Report, Stream]:
+    """The fit and the stream after a chunk of this weight, size and number of rows."""
+    weight, size, n_rows = totals
+    stream, found = _absorb(streamer, update, n_rows)
+    stream = stream._replace(n_samples=stream.n_samples + weight, size=stream.size + size)
+    data = streamer.prepare(update, stream)
+    data = replace(data, previous=update.previous, warnings=data.warnings + found)
+    report = fit(
+        streamer.solver, data, replace(settings, is_partial=True, warm_start=stream.warm_start)
+    )
+    carried = streamer.carry(report.data, report.result.last, stream.held())
+    return report, stream._replace(warm_start=report.result.variables, carried=carried)
+
+
+def resume(
+    streamer: Streamer,
+    stream: Stream,
+    previous: Parameters,
+    as_block: Callable[[Any, float], Block],
+) -> Stream:
+    """The stream to go on with. After a `fit`, it gains rows that stand in for those seen."""
+    if stream.stand_in is not None or stream.held() is not None:
+        return stream
+    n_components, n_features = previous.components.shape
+    size = sample_size(n_components)
+    if not streamer.model.space.nonnegative:
+        size = int(np.clip(_STAND_IN_ENTRIES // n_features, n_components, size))
+    drawn = streamer.model.sample(previous, size, np.random.RandomState(0))[0]
+    stand_in = as_block(drawn, stream.n_samples / size)
+    rows = LocalRows([stand_in])
+    summary = stream.summary or streamer.fold(Update(Stream(), rows, None), rows).summary
+    return stream._replace(summary=summary, stand_in=stand_in)
+
+
+# Fixed: what the last answer gives a new column. It is only a start, but must not be impossible.
+_UNSEEN = 1e-6
+# The arrays of a generic summary, and of carried statistics, that run over the columns.
+_OWN_AXES = {"first": (0,), "basis": (0,), "dual": (0,), "components": (1,)}
+
+
+def widened(
+    model: MomentModel, stream: Stream, previous: Parameters, places: Array, width: int
+) -> tuple[Stream, Parameters]:
+    """``places`` says where each old column now is."""
+    move = sp.csr_array(
+        (np.ones(len(places)), (np.arange(len(places)), places)), (len(places), width)
+    )
+
+    def along(axes: tuple[int, ...], array: Array) -> Array:
+        for axis in axes:
+            array = np.moveaxis(array, axis, -1)
+            moved = array.reshape(-1, len(places)) @ move
+            array = np.moveaxis(moved.reshape(*array.shape[:-1], width), -1, axis)
+        return array
+
+    def named(axes: Any, arrays: Summary) -> Summary:
+        return {name: along(axes.get(name, ()), array) for name, array in arrays.items()}
+
+    def summary(old: Summary | None) -> Summary | None:
+        return old and named(_OWN_AXES, old) | {"sums": named(model.feature_axes, old["sums"])}
+
+    def rows(old: Block | None) -> Block | None:
+        return old and Block(old.values @ move, old.weights)
+
+    components = along((1,), previous.components) + _UNSEEN * (1 - move.sum(axis=0))
+    labelled = stream.labelled
+    return stream._replace(
+        summary=summary(stream.summary),
+        carried=summary(stream.carried),
+        buffer=rows(stream.buffer),
+        stand_in=rows(stream.stand_in),
+        reservoir=stream.reservoir._replace(block=rows(stream.reservoir.block)),
+        labelled=labelled and labelled._replace(X=labelled.X @ move),
+        warm_start=None,
+    ), previous.replace(components=components)

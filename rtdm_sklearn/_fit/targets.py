@@ -1,0 +1,174 @@
+"""How much the data give a penalty's targets to weigh.
+
+A target is a conjugate prior: so many observations at a known place. The data choose how many,
+during rounds of EM.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.rows import Block
+from .._linalg.arrays import Array, ratio
+from .._protocol.gradient_check import gradient_at
+from .._protocol.model import MomentModel, shares
+from .._protocol.parameters import Parameters
+from .._protocol.penalty import Penalty
+from .._protocol.prior import (
+    HEAVIEST,
+    MStepPrior,
+    Observations,
+    PseudoObservations,
+    has_target,
+    pulled,
+    scaled,
+)
+from .em import EMRun
+from .plain import PlainFit
+
+# Tuned on six everyday tables. Rows are kept to their nearest target if EM has moved this share of
+# them away from it; if that brings the means' squared distance down by this factor; and if it is
+# then below that of a mean of this many rows.
+_LEFT_SHARE = 0.12
+_NEARER = 1.05
+_CREDIBLE_ROWS = 3.5
+# Tuned on the two reviews: the nats an observation by which a start at the targets must lead.
+_RESTART_MARGIN = 0.1
+# Tuned on the same: pseudo-rows leave the straight line to a target, and fall short on it.
+_OVERSHOOT = 2.0
+
+
+class Target(NamedTuple):
+    """One term of a penalty."""
+
+    weight: float
+    penalty: Penalty
+    stated: PseudoObservations  # with the masses that the penalty itself gives
+    is_learned: Array  # (K,) whether each mass is the data's to choose
+
+
+def _gates(members: list[Callable[[Array], Array]], held: Array, X: Array) -> Array:
+    gates = np.ones((X.shape[0], len(held)))
+    for function in members:
+        shares = function(X)
+        gates[:, : shares.shape[1]] *= 1 - held[: shares.shape[1]] * (1 - shares)
+    return gates
+
+
+def _rows_that_left(model: MomentModel, found: Parameters, gate: Callable, block: Block) -> float:
+    own = shares(model, found, block.values).argmax(axis=1)
+    return float(block.weights @ (own != gate(block.values).argmax(axis=1)))
+
+
+def _error(run: EMRun) -> float:
+    assert run.last.learned is not None
+    return float(np.mean(1 / run.last.learned.masses))
+
+
+class Targets:
+    """The terms of a penalty that have a target. ``limit`` is a set ``n_pseudo``, or None."""
+
+    def __init__(self, plain: PlainFit, penalty: Penalty, limit: float | None) -> None:
+        self._plain, self._penalty = plain, penalty
+        self._scale = scale = plain.solver.scale(plain.data, plain.parameters)
+        self._limit = limit and limit * scale.row_size
+        self.counts = scale.n_samples * scale.row_size * plain.parameters.weights
+        self.terms = [self._term(w, part) for w, part in penalty.terms() if part.target is not None]
+
+    def _term(self, weight: float, penalty: Penalty) -> Target:
+        assert penalty.target is not None
+        target = np.full_like(self._plain.parameters.components, np.nan)
+        target[: len(penalty.target)] = penalty.target
+        rows = np.full(len(target), np.nan)
+        if penalty.target_weight is not None:
+            rows[: len(penalty.target)] = penalty.target_weight
+        masses = np.nan_to_num(rows) * self._scale.row_size * has_target(target)
+        is_learned = np.isnan(rows) & has_target(target)
+        return Target(weight, penalty, PseudoObservations(target, masses), is_learned)
+
+    def _capped(self, masses: Array) -> Array:
+        return masses if self._limit is None else np.minimum(masses, self._limit)
+
+    def observations(self, term: Target, learned: PseudoObservations | None) -> Observations:
+        """All that a term adds. A set ``n_pseudo`` is shared out on top of the evidence."""
+        found = [term.stated._replace(masses=self._capped(term.stated.masses))]
+        if learned is not None and term.is_learned.any():
+            n_claims = sum(each.is_learned for each in self.terms)
+            evidence = term.is_learned * ratio(learned.masses, n_claims)
+            asked = term.is_learned * (self._limit or 0) / len(evidence)
+            kept = ratio(self._capped(evidence + asked), evidence + asked)
+            found.append(learned._replace(masses=kept * evidence))
+            found.append(term.stated._replace(masses=kept * asked))
+        return scaled([each for each in found if each.masses.any()], term.weight)
+
+    def all_observations(self, learned: PseudoObservations | None) -> Observations:
+        return tuple(each for term in self.terms for each in self.observations(term, learned))
+
+    def prior(self, others: MStepPrior, strength: float) -> MStepPrior:
+        """The M-step's prior while the masses are being learned."""
+        given = scaled(self.all_observations(None), strength)
+        # Where two targets claim one entry, their mean is learned.
+        parts = [np.where(t.is_learned[:, None], t.stated.target, np.nan) for t in self.terms]
+        known = sum(~np.isnan(part) for part in parts)
+        mean = np.where(known, ratio(sum(map(np.nan_to_num, parts)), known), np.nan)
+        prior = others._replace(given=given, learned=mean if np.any(known) else None)
+        members = [term.penalty.members for term in self.terms if term.penalty.members]
+        held = ratio(prior.masses, prior.masses + self.counts)
+        return prior._replace(gate=partial(_gates, members, held) if members else None)
+
+    def weigh(self, prior: MStepPrior, rounds: int | None) -> EMRun:
+        """The better of two runs: from the data's own refined fit, and from the targets."""
+        plain, solver, data = self._plain, self._plain.solver, self._plain.data
+        start, *gated = solver.starts(data, plain.parameters, prior)
+        restarted = plain.result.last.restarted
+        at_targets = EMRun(solver, data, restarted(start.parameters), prior).run(rounds)
+        if prior.learned is None:  # the user vouches for these, and likelihood has no say
+            return at_targets
+        free = plain.run.last
+        free = free.restarted(free.parameters.take(self._penalty.order(free.parameters.components)))
+        # A start at a target that the data reject is a random one, which may overfit to a lead.
+        own, learned = EMRun(solver, data, free, prior).run(rounds), at_targets.last.learned
+        assert learned is not None
+        counts = self.counts.sum() * at_targets.last.parameters.weights * (learned.masses > 0)
+        doubt = counts @ ratio(counts, counts + learned.masses) / counts.sum()
+        best = at_targets if at_targets.objective - _RESTART_MARGIN * doubt > own.objective else own
+        for parameters, gate in gated:
+            assert gate is not None
+            left = data.rows.sum(partial(_rows_that_left, solver.model, best.last.parameters, gate))
+            if left > _LEFT_SHARE * data.n_samples:
+                kept = EMRun(solver, data, restarted(parameters), prior._replace(gate=gate))
+                # Of two groupings, the targets describe the one whose means are nearer to them.
+                if _error(kept.run(rounds)) < min(_error(best) / _NEARER, 1 / _CREDIBLE_ROWS):
+                    best = kept
+        return best
+
+    def for_moments(self, target: Array, refined: Parameters) -> PseudoObservations:
+        """The masses that bring the plain fit closest to the answer of EM.
+
+        Moments are noisier than EM's sums, so they need more of a good target than EM does.
+        """
+        space, start = self._plain.solver.model.space, self._plain.parameters.components
+        moves = space.best_shares(start, space.complete(target, start), refined.components)
+        odds = moves / np.maximum(1 - moves, moves / HEAVIEST)
+        return PseudoObservations(target, has_target(target) * odds * self.counts)
+
+    def aim(self, observations: Observations) -> Array:
+        """The plain components, after these observations have joined their rows."""
+        plain = self._plain
+        return pulled(
+            plain.solver.model.space, plain.parameters.components, self.counts, observations
+        )
+
+    def balance(self, penalty: Penalty, aim: Array, n_pseudo: float) -> float:
+        """The ``lam`` at which the penalty's slope and the pseudo-rows' cost cancel at ``aim``."""
+        plain, scale, space = self._plain.parameters, self._scale, self._plain.solver.model.space
+        leverage = (scale.n_samples + n_pseudo) / n_pseudo
+        rows = plain.components + leverage * (aim - plain.components)
+        separation = plain.weights @ space.separation(plain.components, rows, scale)
+        cost = scale.row_size * n_pseudo * separation
+        fall = np.sum(gradient_at(penalty.value, aim) * (plain.components - aim))
+        return _OVERSHOOT * float(ratio(cost, fall))

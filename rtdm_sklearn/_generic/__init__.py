@@ -1,0 +1,1 @@
+"""A solver and a streamer that need nothing but a `MomentModel`."""

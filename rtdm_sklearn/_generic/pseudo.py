@@ -1,0 +1,103 @@
+"""Default pseudo-rows: start from rows typical of the plain fit, and pay for moving them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import autograd.numpy as anp
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+
+from .._data.rows import Block, JoinedRows, Rows, add
+from .._linalg.arrays import Array
+from .._linalg.tilting import offsets_for
+from .._protocol.model import MomentModel
+from .._protocol.parameters import Parameters, match_components
+from .._protocol.solver import PseudoRows
+from .._protocol.spaces import Scale, Simplex
+from .sums import BlockSums, SumsInBasis, sketch
+
+# Fixed: enough drawn points that their own sampling error barely moves a fit.
+N_DRAWN = 1024
+
+
+class Moves(NamedTuple):
+    """Rows as a function of free variables, which are zero at the start."""
+
+    shape: tuple[int, int]
+    shares: Array  # (n_rows,) of the pseudo-data's weight
+    # The rows, and the cost of each for one real row that it stands for.
+    apply: Callable[[Array], tuple[Array, Array]]
+    # The variables that follow a move of the components.
+    following: Callable[[Array], Array]
+
+
+def tilted_components(space: Simplex, plain: Parameters, scale: Scale) -> Moves:
+    apply = partial(space.tilted_rows, plain.components, scale=scale)
+    return Moves(
+        plain.components.shape, plain.weights, apply, partial(offsets_for, plain.components)
+    )
+
+
+def shifted_sample(
+    model: MomentModel, plain: Parameters, scale: Scale, random: np.random.RandomState
+) -> Moves:
+    drawn = model.sample(plain, N_DRAWN, random)[0]
+    start = drawn.toarray() if sp.issparse(drawn) else drawn
+    deviation = np.sqrt(plain.weights @ scale.variances)
+
+    def apply(variables: Array) -> tuple[Array, Array]:
+        return start + deviation * variables, anp.sum(variables**2, axis=1) / 2
+
+    def following(moves: Array) -> Array:
+        return moves[cdist(start, plain.components).argmin(axis=1)] / deviation
+
+    return Moves(start.shape, np.full(N_DRAWN, 1 / N_DRAWN), apply, following)
+
+
+class GenericPseudoRows(PseudoRows):
+    def __init__(
+        self,
+        model: MomentModel,
+        sources: Rows,
+        real: SumsInBasis,
+        plain: Parameters,
+        moves: Moves,
+        n_pseudo: float,
+    ) -> None:
+        self._model, self._sources, self._moves = model, sources, moves
+        self._counts = n_pseudo * moves.shares
+        self._weights = self._counts * real.total.weight / real.total.n_samples
+        self._basis, self._real = real.basis, dict(real.values)
+        self.start = np.zeros(moves.shape)
+        found = self._recover(model, self._real, self._basis, warm=False)
+        self.commit(match_components(plain.components, found.components))
+
+    def _own_sums(self, rows: Array) -> dict[str, Array]:
+        return dict(self._model.moments(rows, self._weights, self._basis))
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        rows, costs = self._moves.apply(variables)
+        sums = add(self._real, self._own_sums(rows))
+        parameters = self._recover(self._model, sums, self._basis, warm=True)
+        return anp.dot(self._counts, costs), parameters.components
+
+    def block(self, variables: Array) -> Block:
+        rows = self._moves.apply(variables)[0]
+        return Block(rows, self._weights / self._model.row_weights(rows))
+
+    def moved_by(self, moves: Array) -> Array:
+        return self._moves.following(moves)
+
+    def refresh(self, variables: Array) -> Parameters:
+        model, block = self._model, self.block(variables)
+        sources = JoinedRows(self._sources, BlockSums(model, block))
+        joint = sketch(model, sources, model.n_components)
+        parameters = self._recover(model, dict(joint.values), joint.basis, warm=False)
+        self._basis = joint.basis
+        own = self._own_sums(block.values)
+        self._real = {name: total - own[name] for name, total in joint.values.items()}
+        return parameters

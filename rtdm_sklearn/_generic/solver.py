@@ -1,0 +1,276 @@
+"""Every stage of a fit, written on the public protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from .._data.rows import Block, JoinedRows, LocalRows, Rows, add
+from .._linalg.arrays import Array, ratio
+from .._protocol.model import MomentModel, log_likelihood, recover, shares
+from .._protocol.parameters import NotIdentified, Parameters, match_components
+from .._protocol.prior import MStepPrior, shrink
+from .._protocol.solver import Data, InitialFit, Round, Solver, Start
+from .._protocol.spaces import Scale, Simplex
+from .._protocol.stream import Folded, Stream, Streamer, Summary, Update, summary_rank
+from .em import (
+    Statistics,
+    expect,
+    removal_costs,
+    routed,
+    statistics_under,
+    stretch,
+    to_carried,
+    without,
+)
+from .pseudo import N_DRAWN, GenericPseudoRows, shifted_sample, tilted_components
+from .sums import BlockSums, SumsInBasis, Totals, sketch
+
+# Tuned on election and soybean: the search for a better maximum ends after this many failures in a
+# row, or one for each component. It gives up each of so many least needed components in turn.
+_MAX_FAILURES = 10
+_SPARES = 3
+# Fixed: the rounds of the power method that find the direction of a split.
+_POWER_ROUNDS = 6
+# Fixed, as for the built-in mixture: a penalty may spend this share of the plain fit's lead over
+# one component, or this many nats an observation.
+_BUDGET = 0.25
+# Fixed: a stream keeps the whole moments of this many columns, in 2 MB.
+_WHOLE_WIDTH = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenericData(Data):
+    sources: Rows  # of `BlockSums`, and a stream's `SumsInBasis`
+    totals: Totals
+    sketch: SumsInBasis | None = None
+    plain: Parameters | None = None
+    # What EM reads of a stream, if it can account for every row; otherwise it reads ``rows``.
+    at_hand: Rows | None = None
+    carried: Summary | None = None
+
+
+def _random_posterior(directions: Array, offsets: Array, X: Array) -> Array:
+    """Depends on each row alone, so that weights equal repeats."""
+    scores = X @ directions - offsets
+    return softmax(ratio(scores, np.abs(scores).mean(axis=1, keepdims=True)), axis=1)
+
+
+def _one_share(model: MomentModel, parameters: Parameters, place: int, X: Array) -> Array:
+    return shares(model, parameters, X)[:, place]
+
+
+def _weighted_rows(share: Callable[[Array], Array], block: Block) -> tuple[float, Array]:
+    weights = block.weights * share(block.values)
+    return weights.sum(), weights @ block.values
+
+
+def _halved(
+    posterior: Callable, whole: int, spare: int, direction: Array, middle: float, X: Array
+) -> Array:
+    found, beyond = posterior(X), X @ direction > middle
+    found[:, spare] = found[:, whole] * beyond
+    found[:, whole] *= ~beyond
+    return found
+
+
+class GenericSolver(Solver[GenericData]):
+    extrapolates = True
+
+    @property
+    def has_em(self) -> bool:
+        return self.model._supplies("maximize")
+
+    def _sources(self, rows: Rows) -> Rows:
+        return rows.map(partial(BlockSums, self.model))
+
+    def _data(self, rows: Rows, sources: Rows) -> GenericData:
+        totals = sources.sum(methodcaller("totals"))
+        if not totals.weight > 0:
+            raise ValueError("X holds no observations: every row with weight is empty.")
+        return GenericData(rows=rows, n_samples=totals.n_samples, sources=sources, totals=totals)
+
+    def prepare(self, rows: Rows) -> GenericData:
+        return self._data(rows, self._sources(rows))
+
+    def _checked(self, data: GenericData, parameters: Parameters) -> Parameters:
+        parameters.check_shapes(len(data.totals.first))
+        return parameters
+
+    def initial_fit(self, data: GenericData) -> InitialFit:
+        found = sketch(self.model, data.sources, self.model.n_components)
+        data = replace(data, sketch=found, spectrum=found.eigenvalues / data.totals.weight)
+        try:
+            parameters = recover(self.model, dict(found.values), found.basis)
+        except NotIdentified as cause:
+            if not self.has_em:
+                raise ValueError(
+                    f"The moments cannot identify this model: {cause}. To fit it by likelihood "
+                    f"instead, give {type(self.model).__name__} sufficient_statistics and maximize."
+                ) from None
+            return InitialFit(data, None, str(cause))
+        plain = self._checked(data, parameters).sorted()
+        return InitialFit(replace(data, plain=plain), plain)
+
+    def _check_em(self) -> None:
+        if not self.has_em:
+            raise ValueError(
+                f"{type(self.model).__name__} has no EM step, so it cannot be fitted by "
+                "likelihood. Leave refine_iter at its default, or give it sufficient_statistics and maximize."
+            )
+
+    def _maximize(self, data: GenericData, statistics: Statistics) -> Parameters:
+        arrays = self.model.maximize(statistics)
+        return self._checked(data, Parameters(arrays, self.model.component_axes))
+
+    def _expect(self, data: GenericData, parameters: Parameters) -> tuple[float, Statistics]:
+        self._check_em()
+        score, statistics = (data.at_hand or data.rows).sum(partial(expect, self.model, parameters))
+        if data.carried is not None:  # the rows at hand need not be typical of all
+            score = self.log_likelihood(data, parameters)
+        return score, add(statistics, routed(data.carried, parameters.components))
+
+    def _start_from(self, data: GenericData, posterior: Callable[[Array], Array]) -> Parameters:
+        return self._maximize(data, data.rows.sum(partial(statistics_under, self.model, posterior)))
+
+    def starts(self, data: GenericData, plain: Parameters | None, prior: MStepPrior) -> list[Start]:
+        if not prior.is_empty:
+            return super().starts(data, plain, prior)
+        self._check_em()
+        _, size, weight, first = data.totals
+        guesses: list[Callable] = []
+        if self.model.guess(np.zeros((0, len(first)))) is not None:
+            guesses.append(self.model.guess)
+        if plain is None:
+            shape = len(first), self.model.n_components
+            directions = np.random.RandomState(0).standard_normal(shape)
+            offsets = size / data.n_samples * first / weight @ directions
+            guesses.append(partial(_random_posterior, directions, offsets))
+        return [Start(self._start_from(data, guess)) for guess in guesses]
+
+    def rearranged(
+        self, data: GenericData, parameters: Parameters, n_failed: int
+    ) -> Parameters | None:
+        """A component that is little needed takes half of another (Ueda and others 2000)."""
+        model, size = self.model, len(parameters.weights)
+        if size < 3 or n_failed >= min(size, _MAX_FAILURES) or not model.is_mixture:
+            return None
+        costs = data.rows.sum(partial(removal_costs, model, parameters))
+        spare = np.argsort(np.round(costs, 6), kind="stable")[n_failed % _SPARES]
+        others = [place for place in parameters.heaviest_first() if place != spare]
+        whole = others[n_failed % len(others)]
+        # The split runs across the direction in which that component's rows vary most.
+        share = partial(_one_share, model, parameters, whole)
+        weight, total = data.rows.sum(partial(_weighted_rows, share))
+        mean = ratio(total, weight)
+        metric = model.space.feature_scales(ratio(mean, max(mean.sum(), 1e-300))) ** 2
+        direction = parameters.components[whole] - parameters.components[spare]
+        for _ in range(_POWER_ROUNDS):
+            direction = metric * data.rows.sum(partial(stretch, share, mean, direction))
+            direction = ratio(direction, np.abs(direction).max())
+        rest = partial(without, model, parameters, spare)
+        return self._start_from(
+            data, partial(_halved, rest, whole, spare, direction, mean @ direction)
+        )
+
+    def em_step(self, data: GenericData, last: Round, prior: MStepPrior) -> Round:
+        size = data.totals.size
+        if prior.learned is None or self.has_em:
+            score, statistics = self._expect(data, last.parameters)
+            found = self._maximize(data, statistics)
+        else:  # without an EM step, only the moments' answer can speak for the data
+            assert data.plain is not None
+            score = self.log_likelihood(data, last.parameters)
+            found = data.plain.take(
+                match_components(last.parameters.components, data.plain.components)
+            )
+        if prior.is_empty:
+            return Round(found, score / size)
+        components, learned, cost = shrink(
+            self.model.space, found.components, size * found.weights, self.scale(data, found), prior
+        )
+        return Round(found.replace(components=components), (score - cost) / size, learned=learned)
+
+    def pseudo_rows(
+        self, data: GenericData, plain: Parameters, n_pseudo: float, random: np.random.RandomState
+    ) -> GenericPseudoRows:
+        assert data.sketch is not None
+        scale = self.scale(data, plain)
+        if isinstance(self.model.space, Simplex):
+            moves = tilted_components(self.model.space, plain, scale)
+        else:
+            moves = shifted_sample(self.model, plain, scale, random)
+        return GenericPseudoRows(self.model, data.sources, data.sketch, plain, moves, n_pseudo)
+
+    def scale(self, data: GenericData, parameters: Parameters) -> Scale:
+        n_samples, size, weight, first = data.totals
+        scale = Scale(n_samples, size / n_samples, first / weight)
+        if self.model.space.nonnegative:
+            return scale
+        drawn = self.model.sample(parameters, N_DRAWN, np.random.RandomState(0))[0]
+        drawn = drawn.toarray() if sp.issparse(drawn) else drawn
+        squares = cdist(drawn, parameters.components, "sqeuclidean").min(axis=1)
+        variance = max(squares.mean() / len(first), np.finfo(float).tiny)
+        allows = partial(self._allows, parameters, scale.mean[None])
+        return scale._replace(variances=np.full(len(parameters.weights), variance), allows=allows)
+
+    def _allows(self, parameters: Parameters, row: Array, components: Array) -> bool:
+        with np.errstate(all="ignore"):
+            found = self.model.log_likelihood(parameters.replace(components=components), row)
+        return not np.isnan(found).any()
+
+    def log_likelihood(self, data: GenericData, parameters: Parameters) -> float:
+        return float(data.rows.sum(partial(log_likelihood, self.model, parameters)))
+
+    def likelihood_loss(
+        self, data: GenericData, plain: Parameters, parameters: Parameters
+    ) -> float:
+        merged = (plain.weights @ plain.components)[None]
+        single = plain.take([0]).replace(components=merged, weights=np.ones(1))
+        before, after, baseline = (
+            self.log_likelihood(data, p) for p in (plain, parameters, single)
+        )
+        overfit = sum(np.size(array) for array in plain.values()) / 2
+        return (before - after) / (_BUDGET * max(before - baseline, data.totals.size) + overfit)
+
+
+class GenericStreamer(Streamer):
+    def summarize(self, data: GenericData) -> Summary | None:
+        return data.sketch and data.sketch.to_summary()
+
+    def _with_summary(self, stream: Stream, rows: Rows) -> Rows:
+        sources = self.solver._sources(rows)
+        if stream.summary is None:
+            return sources
+        return JoinedRows(sources, SumsInBasis.from_summary(stream.summary, self.model))
+
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        sources = self._with_summary(update.before, rows)
+        width = len(sources.sum(methodcaller("totals")).first)
+        rank = width if width <= _WHOLE_WIDTH else summary_rank(self.model.n_components, width)
+        return Folded(sketch(self.model, sources, rank).to_summary())
+
+    def prepare(self, update: Update, after: Stream) -> GenericData:
+        waiting = LocalRows([] if after.buffer is None else [after.buffer])
+        data = self.solver._data(LocalRows([after.sample()]), self._with_summary(after, waiting))
+        before = update.before
+        has_all = before.carried is not None or (before.stand_in is None and before.summary is None)
+        if not (self.model.statistics_by_component and has_all):
+            return data
+        return replace(data, at_hand=update.at_hand(), carried=before.carried)
+
+    def carry(self, data: GenericData, answer: Round, held: Block | None) -> Summary | None:
+        if not (self.model.statistics_by_component and np.isfinite(answer.score)):
+            return None
+        statistics = self.solver._expect(data, answer.parameters)[1]
+        if held is not None:
+            staying = expect(self.model, answer.parameters, held)[1]
+            statistics = {name: total - staying[name] for name, total in statistics.items()}
+        return to_carried(answer.parameters.components, statistics)

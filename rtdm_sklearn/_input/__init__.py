@@ -1,1 +1,0 @@
-"""From whatever the user passes to validated arguments and blocks of rows."""

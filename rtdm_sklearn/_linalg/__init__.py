@@ -1,0 +1,1 @@
+"""Functions of arrays, and their derivatives. They know no model."""

@@ -1,0 +1,101 @@
+"""Small array helpers shared by the whole backend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+# An ndarray, or autograd's box around one.
+Array: TypeAlias = Any
+Sparse: TypeAlias = sp.csr_array
+
+# Fixed: 256 kB of floats, which stay in a core's own cache.
+_CACHE_ELEMENTS = 1 << 15
+
+
+def chunks(length: int, width: int, elements: int = _CACHE_ELEMENTS) -> Iterator[slice]:
+    """Slices of ``length`` rows, small enough that ``width`` numbers a row stay in cache."""
+    step = max(elements // max(width, 1), 64)
+    return (slice(start, start + step) for start in range(0, length, step))
+
+
+def sparse_chunks(indptr: Array, entries: int) -> Iterator[slice]:
+    """Slices of whole rows that hold about ``entries`` stored values each."""
+    work = indptr - indptr[0] + np.arange(len(indptr))  # an empty row takes room too
+    n_parts = max(1, int(np.ceil(work[-1] / entries)))
+    bounds = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_parts + 1)))
+    return (slice(int(a), int(b)) for a, b in pairwise(bounds))
+
+
+def row_view(matrix: Sparse, part: slice) -> Sparse:
+    """Consecutive rows of a CSR matrix, sharing its memory."""
+    first, last = matrix.indptr[part.start], matrix.indptr[part.stop]
+    # The constructor would copy a slice much smaller than its parent.
+    view = sp.csr_array((part.stop - part.start, matrix.shape[1]))
+    view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]
+    view.indptr = matrix.indptr[part.start : part.stop + 1] - first
+    return view
+
+
+def with_values(matrix: Sparse, values: Array) -> Sparse:
+    """A matrix with the same pattern and other values."""
+    result = row_view(matrix, slice(0, matrix.shape[0]))
+    result.data = values
+    return result
+
+
+def per_entry(matrix: Sparse, row_values: Array) -> Array:
+    """Repeat each row's value for each of its stored entries."""
+    return np.repeat(row_values, np.diff(matrix.indptr), axis=0)
+
+
+def row_sums(matrix: Sparse) -> Array:
+    if not sp.issparse(matrix):
+        return matrix.sum(axis=1)
+    sums, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    sums[filled] = np.add.reduceat(matrix.data, matrix.indptr[:-1][filled], dtype=np.float64)
+    return sums
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    """The dot products of matching rows, as a column."""
+    return np.einsum("ij,ij->i", left, right)[:, None]
+
+
+def fingerprints(rows: Array) -> Array:
+    """One number for each row, dense or sparse, which tells unequal rows apart."""
+    return np.asarray(rows @ np.sin(np.arange(rows.shape[1]) + 1.0))
+
+
+def ramp(values: Array, zero: float, one: float) -> Array:
+    """A threshold without a jump: 0 at ``zero`` and before, 1 at ``one`` and beyond."""
+    return np.clip((values - zero) / (one - zero), 0, 1)
+
+
+def normalize(weights: Array) -> Array:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """The quotient, and zero where the denominator is not positive."""
+    positive = denominator > 0
+    return numerator * positive / np.where(positive, denominator, 1)
+
+
+def convert_covariances(covariances: Array, n_axes: int, n_features: int) -> Array:
+    """Covariances of (K,), (K, D) or (K, D, D), as the one of those with ``n_axes``."""
+    if covariances.ndim == n_axes:
+        return covariances
+    if covariances.ndim == 3:
+        covariances = np.diagonal(covariances, axis1=1, axis2=2)
+    size = len(covariances)
+    variances = np.broadcast_to(
+        covariances[:, None] if covariances.ndim == 1 else covariances, (size, n_features)
+    )
+    if n_axes == 3:
+        return variances[:, :, None] * np.eye(n_features)
+    return variances.copy() if n_axes == 2 else variances.mean(axis=1)

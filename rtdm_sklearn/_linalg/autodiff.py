@@ -1,0 +1,77 @@
+"""Lighter autograd operations, where its own derivatives cost more than the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias
+
+import numpy as np
+from autograd.extend import defvjp, defvjp_argnums, primitive
+
+from .arrays import Array
+
+# A value, and the map from a gradient by that value to the gradients by the arguments behind it.
+Linearized: TypeAlias = tuple[Any, Callable[..., Any]]
+
+
+def with_pull_back(function: Callable[..., Linearized]) -> Callable[..., Array]:
+    """An autograd primitive from a function that returns its value and its pull-back."""
+
+    @primitive
+    def traced(pull_backs: list[Any], *arguments: Array) -> Array:
+        value, pull_back = function(*arguments)
+        pull_backs.append(pull_back)
+        return value
+
+    def make_vjp(places: Any, _: Array, arguments: Any, __: Any) -> Callable[[Array], Any]:
+        def vjp(g: Array) -> tuple[Array, ...]:
+            gradients = arguments[0][0](g)
+            return tuple(gradients[place - 1] for place in places)
+
+        return vjp
+
+    defvjp_argnums(traced, make_vjp)
+    return wraps(function)(lambda *arguments: traced([], *arguments))
+
+
+@primitive
+def product(left: Array, right: Array) -> Array:
+    """The product of two matrices."""
+    return left @ right
+
+
+defvjp(
+    product,
+    lambda _, left, right: lambda g: g @ right.T,
+    lambda _, left, right: lambda g: left.T @ g,
+)
+
+
+@primitive
+def section(matrix: Array, index: tuple[slice, ...]) -> Array:
+    """``matrix[index]``."""
+    return matrix[index]
+
+
+def _section_vjp(_: Array, matrix: Array, index: tuple[slice, ...]) -> Callable[[Array], Array]:
+    def vjp(g: Array) -> Array:
+        whole = np.zeros_like(matrix)
+        whole[index] = g
+        return whole
+
+    return vjp
+
+
+defvjp(section, _section_vjp)
+
+
+@primitive
+def bordered(array: Array) -> Array:
+    """``array``, with a zero in front along each axis."""
+    result = np.zeros([size + 1 for size in array.shape])
+    result[(np.s_[1:],) * array.ndim] = array
+    return result
+
+
+defvjp(bordered, lambda _, array: lambda g: g[(np.s_[1:],) * array.ndim])

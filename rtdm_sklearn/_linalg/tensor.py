@@ -1,0 +1,329 @@
+"""Whitening and the orthogonal decomposition of a small tensor, each with its derivative.
+
+autograd's own rule for ``eigh`` is wrong at tied eigenvalues, and unrolling the decomposition
+is slow, so both are primitives here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp, primitive
+from scipy.linalg import lapack, polar
+
+from .arrays import Array, chunks
+from .autodiff import Linearized, product, with_pull_back
+
+# Derived from double precision. Relative to the largest eigenvalue: the least that counts towards
+# a rank, and the least that is inverted. Then the angle at which a rotation has settled, and
+# the relative error of its derivative.
+RANK_TOLERANCE = 1e-9
+_EIGENVALUE_FLOOR = 1e-12
+_ROTATION_TOLERANCE = 1e-11
+_ADJOINT_TOLERANCE = 1e-7
+# Fixed: budgets that bound the time on a degenerate tensor.
+_MAX_NEWTON_STEPS = 100
+# Fixed: the starts that `search` tries, at least and at most.
+_STARTS = (3, 12)
+# Tuned on kos: past this rank, there are so many maxima that more starts only cost time.
+_SEARCHED_RANK = 50
+_MAX_CG_STEPS = 200
+# Tuned on the paper's tasks: up to this rank, and below this tolerance, one factorization is
+# quicker than the many small steps of conjugate gradients.
+_DIRECT_RANK = 16
+_DIRECT_TOLERANCE = 0.1
+
+
+@with_pull_back
+def inverse_sqrt(matrix: Array) -> Linearized:
+    """The inverse square root of the symmetric part of a positive definite matrix."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    floor = _EIGENVALUE_FLOOR * np.abs(values).max() + np.finfo(float).tiny
+    roots = np.sqrt(np.maximum(values, floor))
+
+    def pull_back(g: Array) -> tuple[Array]:
+        # The divided differences of x ** -0.5, in a form that never divides by a gap.
+        slopes = -1 / (np.outer(roots, roots) * np.add.outer(roots, roots))
+        return (vectors @ (slopes * (vectors.T @ (g + g.T) @ vectors / 2)) @ vectors.T,)
+
+    return (vectors / roots) @ vectors.T, pull_back
+
+
+@primitive
+def leading_projector(matrix: Array, rank: int) -> Array:
+    """The projector onto the ``rank`` leading eigenvectors of a symmetric matrix."""
+    vectors = np.linalg.eigh(matrix)[1][:, -rank:]
+    return vectors @ vectors.T
+
+
+def _leading_projector_vjp(_: Array, matrix: Array, rank: int) -> Callable[[Array], Array]:
+    # Only gaps between a kept and a dropped eigenvalue enter, so other ties do no harm.
+    values, vectors = np.linalg.eigh(matrix)
+    kept, dropped = vectors[:, -rank:], vectors[:, :-rank]
+    gaps = np.maximum(values[-rank:, None] - values[:-rank], _EIGENVALUE_FLOOR * values[-1])
+
+    def vjp(g: Array) -> Array:
+        half = kept @ (kept.T @ (g + g.T) @ dropped / gaps) @ dropped.T
+        return (half + half.T) / 2
+
+    return vjp
+
+
+defvjp(leading_projector, _leading_projector_vjp)
+
+
+@primitive
+def _outer_sum(a: Array, b: Array, c: Array) -> Array:
+    return np.array([(b.T * column) @ c for column in a.T])
+
+
+def _contract(tensor: Array, b: Array, c: Array) -> Array:
+    """Row n is ``T(I, b[n], c[n])``."""
+    return np.column_stack([np.einsum("nk,nk->n", b @ matrix, c) for matrix in tensor])
+
+
+defvjp(
+    _outer_sum,
+    lambda _, a, b, c: lambda g: _contract(g, b, c),
+    lambda _, a, b, c: lambda g: _contract(g.transpose(1, 0, 2), a, c),
+    lambda _, a, b, c: lambda g: _contract(g.transpose(2, 0, 1), a, b),
+)
+
+
+def outer_sum(a: Array, b: Array, c: Array) -> Array:
+    """``einsum("ni,nj,nk->ijk", a, b, c)``, by matrix products and differentiably.
+
+    Parameters
+    ----------
+    a, b, c : ndarray of shape (n, r)
+        The factors of each of the n terms.
+
+    Returns
+    -------
+    ndarray of shape (r, r, r)
+        The sum of their outer products.
+    """
+    return _outer_sum(a, b, c)
+
+
+@primitive
+def three_ways(tensor: Array) -> Array:
+    """The sum over the three places of the last axis. The first two must be symmetric."""
+    return tensor + tensor.transpose(0, 2, 1) + tensor.transpose(2, 0, 1)
+
+
+defvjp(three_ways, lambda *_: lambda g: g + g.transpose(0, 2, 1) + g.transpose(1, 2, 0))
+
+
+def paired_sum(twice: Array, once: Array) -> Array:
+    """``sum_n`` of the three arrangements of ``twice[n] (x) twice[n] (x) once[n]``."""
+    rank = twice.shape[1]
+    total = np.zeros((rank, rank, rank))
+    for part in chunks(len(twice), rank):
+        columns = np.ascontiguousarray(twice[part].T)
+        for i in range(rank):
+            total[i, i:] += (columns[i:] * columns[i]) @ once[part]
+    upper, lower = np.triu_indices(rank, 1)
+    total[lower, upper] = total[upper, lower]
+    return three_ways(total)
+
+
+@primitive
+def cube_sum(rows: Array, weights: Array) -> Array:
+    """``sum_n weights[n] * rows[n] (x) rows[n] (x) rows[n]``, with no N x K x K array."""
+    rank = rows.shape[1]
+    if len(rows) <= 4 * rank:
+        pairs = (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), rank * rank)
+        return ((rows.T * weights) @ pairs).reshape(rank, rank, rank)
+    total = np.zeros((rank, rank, rank))
+    for part in chunks(len(rows), rank):
+        columns = np.ascontiguousarray(rows[part].T)
+        weighted = columns * weights[part]
+        for i in range(rank):
+            total[i, i:, i:] += (columns[i:] * weighted[i]) @ columns[i:].T
+    for i in range(rank):
+        total[i:, i, i:] = total[i:, i:, i] = total[i, i:, i:]
+    return total
+
+
+def _symmetrized(tensor: Array) -> Array:
+    cyclic = tensor + tensor.transpose(1, 2, 0) + tensor.transpose(2, 0, 1)
+    return (cyclic + cyclic.transpose(0, 2, 1)) / 6
+
+
+def _slices(tensor: Array, vectors: Array) -> Array:
+    """``T(v_k, I, I)`` for each column ``v_k``."""
+    rank = len(tensor)
+    return (vectors.T @ tensor.reshape(rank, rank * rank)).reshape(vectors.shape[1], rank, rank)
+
+
+def _times(slices: Array, vectors: Array) -> Array:
+    """Column k is ``slices[k] @ vectors[:, k]``."""
+    return (slices @ vectors.T[:, :, None])[:, :, 0].T
+
+
+def _cube_slopes(g: Array, rows: Array) -> Array:
+    """A third of the gradient of ``g(x, x, x)`` at each of ``rows``."""
+    return _times(_slices(_symmetrized(g), rows.T), rows.T).T
+
+
+defvjp(
+    cube_sum,
+    lambda _, rows, weights: lambda g: 3 * weights[:, None] * _cube_slopes(g, rows),
+    lambda _, rows, weights: lambda g: np.sum(rows * _cube_slopes(g, rows), axis=1),
+)
+
+
+def transform(tensor: Array, matrix: Array) -> Array:
+    """``T(M, M, M)``."""
+    inner, outer = matrix.shape
+    for rest in (inner * inner, inner * outer, outer * outer):
+        tensor = product(anp.reshape(tensor, (inner, rest)).T, matrix)
+    return anp.reshape(tensor, (outer, outer, outer))
+
+
+def arrangements(matrix: Array, vector: Array) -> Array:
+    """The sum of the three arrangements of ``matrix (x) vector``, for a symmetric matrix."""
+    return three_ways(matrix[:, :, None] * vector)
+
+
+def cube(vector: Array) -> Array:
+    return anp.outer(vector, vector)[:, :, None] * vector
+
+
+@cache
+def _skew_layout(rank: int) -> tuple[Array, ...]:
+    """The number and sign of each entry of a skew matrix; and those of each pair in a column."""
+    upper = np.triu(np.ones((rank, rank), int), 1)
+    places, signs = upper * (np.cumsum(upper).reshape(rank, rank) - 1), upper - upper.T
+    places += places.T
+    pairs = places[:, :, None] * upper.sum() + places[:, None, :]
+    return places, signs, pairs.ravel(), signs[:, :, None] * signs[:, None, :] / 2
+
+
+class _Expansion:
+    """The objective ``sum_k T(v_k, v_k, v_k) / 3`` near an orthogonal ``V``.
+
+    Nearby matrices are ``V exp(S)``, so directions are skew matrices ``S``.
+    """
+
+    def __init__(self, tensor: Array, vectors: Array) -> None:
+        self.vectors = vectors
+        self.slices = _slices(tensor, vectors)
+        self.images = vectors.T @ _times(self.slices, vectors)
+        self.value = float(self.images.trace()) / 3
+        self.gradient = (self.images - self.images.T) / 2
+        self.symmetric = (self.images + self.images.T) / 2
+        heights = np.abs(self.images.diagonal()) / 2
+        self.scaling = heights[:, None] + (heights + (2e-3 * heights.sum() / len(heights) + 1e-300))
+
+    def curvature(self, skew: Array) -> Array:
+        """Minus the Hessian, applied to ``skew``."""
+        moved = self.vectors.T @ _times(self.slices, self.vectors @ skew)
+        image = skew @ self.symmetric - 2 * moved
+        return (image - image.T) / 2
+
+    def _solve_directly(self, target: Array) -> Array | None:
+        """None, unless the curvature is positive."""
+        places, signs, pairs, pair_signs = _skew_layout(len(target))
+        by_column = self.symmetric - 2 * self.vectors.T @ self.slices @ self.vectors
+        entries = target[signs > 0]
+        matrix = np.bincount(pairs, (pair_signs * by_column).ravel(), len(entries) ** 2)
+        _, solution, failed = lapack.dposv(matrix.reshape(len(entries), -1), entries)
+        return None if failed else signs * solution[places]
+
+    def solve(self, target: Array, tolerance: float, radius: float = np.inf) -> Array:
+        """Solve ``curvature(S) = target`` by conjugate gradients, within a trust radius."""
+        if 1 < len(target) <= _DIRECT_RANK and tolerance < _DIRECT_TOLERANCE:
+            solution = self._solve_directly(target)
+            if solution is not None and np.vdot(solution, solution) <= radius**2:
+                return solution
+        solution, residual = np.zeros_like(target), target
+        direction = residual / self.scaling
+        size = np.vdot(residual, direction)
+        goal = tolerance**2 * size
+        for _ in range(_MAX_CG_STEPS):
+            if size <= goal:
+                break
+            image = self.curvature(direction)
+            bend = np.vdot(direction, image)
+            if bend <= 0 and radius == np.inf:
+                break
+            trial = solution + size / bend * direction if bend > 0 else None
+            if trial is None or np.vdot(trial, trial) > radius**2:
+                a, b = np.vdot(direction, direction), np.vdot(solution, direction)
+                room = radius**2 - np.vdot(solution, solution)
+                return solution + (np.sqrt(b * b + a * room) - b) / a * direction
+            solution, residual = trial, residual - size / bend * image
+            scaled = residual / self.scaling
+            size, previous = np.vdot(residual, scaled), size
+            direction = scaled + size / previous * direction
+        return solution
+
+
+def _ascend(tensor: Array, start: Array, tolerance: float) -> _Expansion:
+    """Trust-region Newton ascent. The shifted power method needs hundreds of steps on text."""
+    expansion, radius, identity = _Expansion(tensor, start), 1.0, np.eye(len(start))
+    for _ in range(_MAX_NEWTON_STEPS):
+        slope = float(np.abs(expansion.gradient / expansion.scaling).max())
+        if slope <= tolerance or radius < 1e-9:
+            break
+        step = expansion.solve(
+            expansion.gradient, min(0.3, max(slope, tolerance / slope / 10)), radius
+        )
+        cayley = lapack.dgesv(identity - step / 2, identity + step / 2)[2]
+        trial = _Expansion(tensor, expansion.vectors @ cayley)
+        if trial.value >= expansion.value - 1e-14 * abs(expansion.value):
+            expansion, radius = trial, min(1.5 * radius, 2.0)
+        else:
+            radius = float(np.linalg.norm(step)) / 3
+    return expansion
+
+
+def _by_tensor(vectors: Array, adjoint: Array) -> Array:
+    pairs = (vectors[:, None, :] * vectors).reshape(-1, len(vectors))
+    return three_ways((pairs @ (vectors @ adjoint).T).reshape(3 * vectors.shape[:1])) / 3
+
+
+@with_pull_back
+def decompose(tensor: Array, start: Array) -> Linearized:
+    """The orthogonal ``V`` near ``start`` that maximises ``sum_k T(v_k, v_k, v_k)``."""
+    end = _ascend(_symmetrized(tensor), start, _ROTATION_TOLERANCE)
+
+    def pull_back(g: Array) -> tuple[Array]:
+        # Differentiates the condition that V' T(I, v_k, v_k) is symmetric, not the iterations.
+        local = end.vectors.T @ g
+        return (_by_tensor(end.vectors, end.solve((local - local.T) / 2, _ADJOINT_TOLERANCE)),)
+
+    return end.vectors, pull_back
+
+
+def search(tensor: Array) -> Array:
+    """A start for `decompose`: the best of several, with no dependence on a user's seed.
+
+    If the first few disagree, there are several maxima. All starts are then tried, or a tiny change
+    of the data could change which maximum is found.
+    """
+    rank = len(tensor)
+    flat = tensor.reshape(rank, -1)
+    # Contracting in the tensor's own axes makes the starts independent of the basis.
+    axes = np.linalg.eigh(flat @ flat.T)[1]
+    axes = axes * np.where(np.einsum("ijj->i", tensor) @ axes < 0, -1, 1)
+    mixes = np.random.RandomState(0).standard_normal((_STARTS[1], rank))
+    values, best = [], None
+    for mix in mixes[: _STARTS[rank <= _SEARCHED_RANK]]:
+        vectors = np.linalg.eigh(_slices(tensor, axes @ mix[:, None])[0])[1]
+        vectors = vectors * np.where(np.diag(_Expansion(tensor, vectors).images) < 0, -1, 1)
+        for _ in range(4):
+            vectors = polar(_times(_slices(tensor, vectors), vectors) + 1e-3 * vectors)[0]
+        expansion = _ascend(tensor, vectors, 1e-4)
+        values.append(expansion.value)
+        if best is None or expansion.value > best.value + 1e-9 * abs(best.value):
+            best = expansion
+        if len(values) == _STARTS[0] and np.ptp(values) <= 1e-6 * abs(best.value):
+            break
+    assert best is not None
+    return best.vectors

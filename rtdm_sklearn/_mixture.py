@@ -1,0 +1,134 @@
+"""What the estimator of a mixture has beside any other: predictions and criteria."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+
+from ._data.labels import class_name
+from ._data.rows import Block
+from ._fit.em import EMRun
+from ._linalg.arrays import Array, normalize
+from ._protocol.model import MomentModel, log_likelihood, shares
+from ._protocol.parameters import Parameters
+from ._protocol.penalty import requires_y
+from ._protocol.solver import Round
+
+# Fixed: the rounds of EM that show whether an unrefined fit is far from a maximum.
+_PROBING_ROUNDS = 4
+
+
+def _is_mixture(estimator: Any) -> bool:
+    return bool(estimator.make_model().is_mixture)
+
+
+def _predicts(estimator: Any) -> bool:
+    has_classes = hasattr(estimator, "classes_") or requires_y(estimator.regularizer)
+    return has_classes or _is_mixture(estimator)
+
+
+def _class_shares(model: MomentModel, parameters: Parameters, places: Array, block: Block) -> Array:
+    found = shares(model, parameters, block.values)[:, places]
+    lost = np.flatnonzero(found.sum(axis=1) < 1e-60)  # they underflowed beside a spare component
+    if len(lost):
+        found[lost] = shares(model, parameters.take(places), block.values[lost])
+    return normalize(found)
+
+
+def _likeliest(probabilities: Callable[[Block], Array], labels: Array, block: Block) -> Array:
+    return labels[probabilities(block).argmax(axis=1)]
+
+
+class MixtureMixin:
+    """For `MomentEstimator` alone. Each method is there only if the model is a mixture."""
+
+    def _outcomes(self: Any) -> tuple[Callable[[Block], Array], Array]:
+        """From a block to its probabilities; and the classes, or components, that those are of."""
+        if not hasattr(self, "classes_"):
+            return self._by_rows("posterior"), np.arange(len(self.weights_))
+        places = np.array([self._component_names.index(class_name(c)) for c in self.classes_])
+        return partial(_class_shares, self.make_model(), self._parameters(), places), self.classes_
+
+    @available_if(_predicts)
+    def predict(self: Any, X: Any) -> Any:
+        """Each row's most probable component; with ``classes_``, its most probable class.
+
+        A topic model has this only with `~rtdm_sklearn.regularizers.Labels`. It gives the class
+        whose topic has the largest share.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dask array} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            Rows of ``components_``, or entries of ``classes_``.
+        """
+        source = self._read(X)
+        probabilities, labels = self._outcomes()
+        return source.apply(partial(_likeliest, probabilities, labels), (), labels.dtype.type)
+
+    @available_if(_is_mixture)
+    def predict_proba(self: Any, X: Any) -> Any:
+        """The same as ``transform``, but for dense rows only, and unaffected by ``set_output``.
+
+        With ``classes_``, there is one column for each of them, and none for spare components.
+        """
+        # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
+        if sp.issparse(X):
+            raise TypeError(
+                "predict_proba does not take a sparse matrix. Call transform, which does, and "
+                "gives the same numbers."
+            )
+        source = self._read(X)
+        probabilities, labels = self._outcomes()
+        return source.apply(probabilities, labels.shape, float)
+
+    @available_if(_is_mixture)
+    def fit_predict(
+        self: Any, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Any:
+        """``fit``, then `predict` on the same rows."""
+        return self.fit(X, y, sample_weight).predict(X)
+
+    def _criterion(self: Any, X: Any, price: Callable[[float], float]) -> float:
+        source, model = self._read(X), self.make_model()
+        (total, n_rows), parameters = self._weighted_total(source), self._parameters()
+        cost, solver = model.count_parameters(parameters) * price(n_rows), self._solver_type(model)
+        is_refined = self.n_refine_iter_ and self.converged_
+        if self.fit_method_ == "moments" and solver.has_em and not is_refined:
+            run = EMRun(solver, solver.prepare(source.rows), Round(parameters))
+            reached = run.run(_PROBING_ROUNDS).closed().parameters
+            gain = 2 * (source.rows.sum(partial(log_likelihood, model, reached)) - total)
+            if gain > cost / len(parameters.weights):
+                message = (
+                    "This fit is short of the likelihood's maximum: a few rounds of EM would lower "
+                    f"the criterion by {gain:.0f}, more than a component costs. To compare values "
+                    'of n_components, leave refine_iter at "auto".'
+                )
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return float(cost - 2 * total)
+
+    @available_if(_is_mixture)
+    def bic(self: Any, X: Any) -> float:
+        """The Bayesian information criterion on ``X``. Lower is better.
+
+        Criteria assume a maximum of the likelihood, so this warns if an unrefined fit is far from
+        one.
+        """
+        return self._criterion(X, np.log)
+
+    @available_if(_is_mixture)
+    def aic(self: Any, X: Any) -> float:
+        """Akaike's information criterion on ``X``. Lower is better. It warns as `bic` does."""
+        return self._criterion(X, lambda _: 2.0)

@@ -1,0 +1,235 @@
+"""A mixture's side of `partial_fit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller, sub
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.rows import Block, JoinedRows, LocalRows, Rows
+from ..._linalg import tensor
+from ..._linalg.arrays import Array, ratio
+from ..._protocol.solver import Round
+from ..._protocol.stream import (
+    Folded,
+    Stream,
+    Streamer,
+    Summary,
+    Update,
+    check_version,
+    summary_rank,
+)
+from .cells import CELLS_PER_COMPONENT, Cells, Merging, lost_likelihood
+from .data import MixtureData, sample
+from .em import GaussianState
+from .expectation import Clusters, EStep, Sums
+from .moments import GaussianSubspace, centralize, find_subspace, residuals
+from .points import GaussianSketch, Points
+from .screening import Cut, MixtureScreening, screen
+from .shapes import Density
+from .shrinkage import Shrinkage
+
+
+def _carried(update: Update) -> Clusters | None:
+    before, previous = update.before, update.previous
+    if before.carried is not None:
+        means, counts, squares = Cells.from_summary(before.carried)
+        scatters = before.carried.get("scatters", squares / means.shape[1])  # spheres store none
+        return Clusters(counts, means, scatters) if len(counts) else None
+    held = before.held()
+    gone = before.n_samples - (0 if held is None else held.weights.sum())
+    if previous is None or gone < 1e-9 * before.n_samples:
+        return None
+    counts = gone * previous.weights
+    return Clusters(counts, previous.components, counts * previous["covariances"])
+
+
+def _screen(update: Update, n_components: int, leeway: float) -> MixtureScreening:
+    """Outliers are judged against all that was seen, not against the chunk alone."""
+    carried = _carried(update)
+    return screen(update.at_hand(), n_components, leeway, carried and carried.cells())
+
+
+def _is_outlier(cut: Cut, block: Block) -> Array:
+    return cut.kept(block) < 0.5
+
+
+def _inliers(screening: MixtureScreening, block: Block) -> Points:
+    weights = block.weights * ~_is_outlier(screening.cut, block)
+    return Points(screening.centre, screening.variance, Block(block.values, weights))
+
+
+def _fold(update: Update, rows: Rows, n_components: int, leeway: float) -> Folded:
+    screening, summary = _screen(update, n_components, leeway), update.before.summary
+    centre, points = screening.centre, rows.map(partial(_inliers, screening))
+    if summary is not None:
+        points = JoinedRows(points, CentralMoments.from_summary(summary).around(centre))
+    subspace = find_subspace(points, summary_rank(n_components, len(centre)))
+    summary = CentralMoments.of(subspace, points, centre).to_summary()
+    return Folded(summary, set_aside=partial(_is_outlier, screening.cut))
+
+
+def _prepare(update: Update, after: Stream, n_components: int, leeway: float) -> MixtureData:
+    screening = _screen(update, n_components, leeway)
+    rows = LocalRows([screening.cut.clean(after.sample())])
+    data = sample(screening, update.chunk, _carried(update))
+    chosen = (update.before.carried or {}).get("shrinkage")
+    data = replace(
+        data, rows=rows, n_samples=after.n_samples, shrinkage=chosen and Shrinkage(*chosen)
+    )
+    if after.summary is None:
+        return data
+    moments: Rows = LocalRows([CentralMoments.from_summary(after.summary).around(data.centre)])
+    if after.buffer is not None:
+        moments = JoinedRows(moments, _inliers(screening, after.buffer))
+    return replace(data, moments=moments)
+
+
+def _leaving(data: MixtureData, step: EStep, held: Block | None) -> Clusters:
+    """The rows that were at hand and are not ``held``."""
+    screening = data.screening
+    sums = screening.points.sweep(step, None)[0]
+    if held is not None:
+        kept = Points(screening.centre, screening.variance, screening.cut.clean(held))
+        sums = Sums(*map(sub, sums, step(kept, None)[0]))
+    return sums.clusters(step.density.means)
+
+
+def _carry(
+    data: MixtureData, density: Density, state: GaussianState | None, held: Block | None
+) -> Summary:
+    """The carried cells, with new ones for the rows that leave."""
+    found = state.clusters if state and held is None else None
+    found = found or _leaving(data, EStep(density), held)
+    found = Clusters(*(field[found.counts > 1e-9 * data.count] for field in found))
+    if data.carried:
+        found = Clusters(*map(np.concatenate, zip(found, data.carried, strict=True)))
+    cells = found.cells()
+    usual = ratio(cells.squares.sum(), cells.counts.sum()) + data.floor
+    merging = Merging(cells, partial(lost_likelihood, usual))
+    merged = merging.down_to(CELLS_PER_COMPONENT * len(density.means))
+    summary = merged.moved(data.centre).to_summary()
+    if state is None or density.shape == "spherical":
+        return summary
+    moves = found.means - merging.cells.means[merging.owners]
+    members = np.equal.outer(np.flatnonzero(merging.alive), merging.owners)
+    scatters = found.scatters + found.times(found.counts, found.outer(moves))
+    return summary | {
+        "scatters": np.tensordot(members, scatters, 1),
+        "shrinkage": list(state.shrinkage),
+    }
+
+
+# The stored name of each field, in order. To change them, raise the version and read older ones.
+_STORED = (
+    "n_rows",
+    "mean",
+    "total_variance",
+    "basis",
+    "covariance",
+    "third",
+    "residual_variance",
+    "residual_slope",
+    "radial",
+)
+_VERSION = 1
+
+
+class CentralMoments(NamedTuple):
+    """Central moments: exact within ``basis``, spherical outside it. Answers like `Points`."""
+
+    n_rows: float
+    mean: Array  # (D,)
+    variance: float  # summed over the features
+    basis: Array  # (D, r)
+    covariance: Array  # (r, r)
+    third: Array  # (r, r, r)
+    noise: float  # the variance in each direction outside the basis
+    slope: Array  # (r,) how that changes along the basis
+    radial_vector: Array  # (D,) the mean of x |x|^2
+
+    def to_summary(self) -> Summary:
+        return {"version": _VERSION} | dict(zip(_STORED, self, strict=True))
+
+    @classmethod
+    def from_summary(cls, summary: Summary) -> CentralMoments:
+        check_version(summary, _VERSION)
+        return cls(*(summary[name] for name in _STORED))
+
+    @classmethod
+    def of(cls, subspace: GaussianSubspace, points: Rows, centre: Array) -> CentralMoments:
+        basis, _, sketch = subspace
+        central = centralize(sketch, basis)
+        noise, slope = residuals(central)
+        mean = central.mean
+        radial = points.sum(methodcaller("radial")) / sketch.count
+        if mean @ mean > 1e-20 * central.variance:
+            radial -= 2 * points.sum(methodcaller("second", mean[:, None]))[:, 0] / sketch.count
+            radial -= mean * (central.variance - mean @ mean)
+        return cls(
+            float(sketch.count),
+            mean + centre,
+            float(central.variance),
+            basis,
+            central.covariance,
+            central.third,
+            float(noise),
+            slope,
+            radial,
+        )
+
+    def around(self, centre: Array) -> CentralMoments:
+        return self._replace(mean=self.mean - centre)
+
+    def _covariance_times(self, matrix: Array) -> Array:
+        inside = self.basis.T @ matrix
+        return self.basis @ (self.covariance @ inside - self.noise * inside) + self.noise * matrix
+
+    def totals(self) -> tuple[Array, Array, Array]:
+        square = self.variance + self.mean @ self.mean
+        return self.n_rows, self.n_rows * self.mean, self.n_rows * square
+
+    def second(self, basis: Array) -> Array:
+        return self.n_rows * (
+            self._covariance_times(basis) + np.outer(self.mean, self.mean @ basis)
+        )
+
+    def scatter(self) -> Array:
+        return self.second(np.eye(len(self.mean)))
+
+    def radial(self) -> Array:
+        mean = self.mean
+        shifted = 2 * self._covariance_times(mean) + mean * (self.variance + mean @ mean)
+        return self.n_rows * (self.radial_vector + shifted)
+
+    def sketch(self, basis: Array) -> GaussianSketch:
+        inside, shift = self.basis.T @ basis, self.mean @ basis
+        third = tensor.transform(self.third, inside)
+        third += tensor.arrangements(basis.T @ basis - inside.T @ inside, self.slope @ inside)
+        third += tensor.arrangements(basis.T @ self._covariance_times(basis), shift) + tensor.cube(
+            shift
+        )
+        return GaussianSketch(
+            *self.totals(), self.second(basis), self.n_rows * third, self.radial() @ basis
+        )
+
+
+class MixtureStreamer(Streamer):
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        return _fold(update, rows, self.model.n_components, self.model.leeway)
+
+    def prepare(self, update: Update, after: Stream) -> MixtureData:
+        return _prepare(update, after, self.model.n_components, self.model.leeway)
+
+    def summarize(self, data: MixtureData) -> Summary | None:
+        return (
+            data.subspace
+            and CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
+        )
+
+    def carry(self, data: MixtureData, answer: Round, held: Block | None) -> Summary | None:
+        density = Density(self.model.covariance_type, data.centred(answer.parameters))
+        return _carry(data, density, answer.state, held)

@@ -1,0 +1,90 @@
+"""What a topic model's fit knows of its documents."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from operator import methodcaller
+
+import numpy as np
+
+from ..._data.rows import Rows
+from ..._linalg.arrays import Array, normalize
+from ..._protocol.solver import Data
+from .em import CarriedCounts, Counted, EMInput
+from .moments import SMOOTHING, TopicSubspace
+from .screening import CorpusScreening, Removed, Screened
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus(Data):
+    screening: CorpusScreening
+    screened: Rows  # of `Screened`
+    removed: Removed  # from the rows of this call
+    documents: Rows  # of `Documents`, and a stream's summary: what the moments read
+    tokens: Array  # (3,) behind each order of moment
+    first: Array  # (D,) each word's tokens
+    spread: Array  # (D,) each word's part in smoothing
+    damping: Array  # (D,) what each word is multiplied by when the basis is found
+    smoothing: float = SMOOTHING  # the counts that the decomposition adds to each word
+    subspace: TopicSubspace | None = None
+    has_moments: bool = False  # whether they identify the topics
+    # What EM reads of a stream, whose ``rows`` are a sample.
+    at_hand: Rows | None = None
+    carried: CarriedCounts | None = None
+
+    @cached_property
+    def blocks(self) -> Rows:
+        """What the likelihood reads."""
+        return self.screened.map(methodcaller("block"))
+
+    @cached_property
+    def _counted(self) -> Rows:
+        return self.blocks.map(Counted)
+
+    @cached_property
+    def testable(self) -> Array:
+        return self.screening.stats.testable
+
+    def evidence(self, blocks: Rows | None = None) -> EMInput:
+        counted = self.at_hand or (blocks.map(Counted) if blocks else self._counted)
+        return EMInput(counted, self.spread, self.testable, self.em_damping, self.carried)
+
+    @property
+    def em_damping(self) -> Array:
+        """Strongly damped words are damped a little in EM too, or they would head some topic."""
+        return self.damping ** ((1 - self.damping) / 2)
+
+    @cached_property
+    def mean(self) -> Array:
+        return normalize(self.first + SMOOTHING * self.spread)
+
+    @property
+    def n_words(self) -> int:
+        return len(self.first)
+
+    @property
+    def tokens_per_row(self) -> float:
+        return float(self.tokens[0] / self.n_samples)
+
+
+def _totals(block: Screened) -> tuple[tuple[Array, Array], Removed]:
+    return block.documents().totals(), block.removed()
+
+
+def corpus(rows: Rows, screening: CorpusScreening, n_topics: int) -> Corpus:
+    screened = screening.apply(rows)
+    (tokens, first), removed = screened.sum(_totals)
+    return Corpus(
+        rows=rows,
+        n_samples=screening.stats.n_rows,
+        warnings=screening.warnings,
+        screening=screening,
+        screened=screened,
+        removed=removed,
+        documents=screened.map(methodcaller("documents")),
+        tokens=tokens,
+        first=first,
+        spread=screening.stats.spread(n_topics),
+        damping=np.ones(len(first)),
+    )

@@ -1,0 +1,277 @@
+"""The per-token loops for numba. `vectorized` explains them, and tests hold the two equal."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numba
+import numpy as np
+from sklearn.exceptions import EfficiencyWarning
+
+from ...._linalg.arrays import Array
+from .lanes import (
+    WIDTH,
+    larger,
+    load,
+    padded,
+    read,
+    repeated,
+    smaller,
+    store,
+    total,
+    workspace,
+    write,
+)
+
+# Fixed: the entries of a word that go through each stage together, so that their steps overlap.
+_BATCH = 32
+
+
+def _can_cache() -> bool:
+    try:
+        numba.njit(cache=True)(_can_cache)  # looks for a folder, and compiles nothing
+    except RuntimeError:
+        message = (
+            "numba has no folder to keep compiled code in, so each process compiles it again, "
+            "which takes some seconds. Set NUMBA_CACHE_DIR to a writable folder."
+        )
+        warnings.warn(message, EfficiencyWarning, stacklevel=2)
+        return False
+    return True
+
+
+# No GIL, so that `threads.run_all` can spread documents over threads.
+_options: dict[str, Any] = {"nogil": True, "cache": _can_cache(), "error_model": "numpy"}
+_compile = numba.njit(fastmath=True, **_options)
+_compile_exactly = numba.njit(**_options)
+
+
+@_compile_exactly
+def sum_by_row(
+    words: Array, starts: Array, rows: Array, counts: Array, by_word: Array, by_row: Array
+) -> None:
+    """Set ``by_row`` to a tile times ``by_word``."""
+    width = padded(by_row.shape[1])
+    sums = workspace(len(by_row) * width)
+    for run, word in enumerate(words):
+        for k in range(0, width, WIDTH):
+            values = read(by_word, word, k)
+            for entry in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+                place = rows[entry] * width + k
+                store(sums, place, load(sums, place) + counts[entry] * values)
+    for row in range(len(by_row)):
+        for k in range(0, width, WIDTH):
+            write(by_row, row, k, load(sums, row * width + k))
+
+
+@_compile_exactly
+def add_by_word(
+    words: Array, starts: Array, rows: Array, counts: Array, by_row: Array, by_word: Array
+) -> None:
+    """Add a tile's transpose times ``by_row`` to ``by_word``."""
+    width = padded(by_row.shape[1])
+    values = workspace(len(by_row) * width)
+    for row in range(len(by_row)):
+        for k in range(0, width, WIDTH):
+            store(values, row * width + k, read(by_row, row, k))
+    for run, word in enumerate(words):
+        for k in range(0, width, WIDTH):
+            sums = read(by_word, word, k)
+            for entry in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+                sums += counts[entry] * load(values, rows[entry] * width + k)
+            write(by_word, word, k, sums)
+
+
+@_compile
+def settle_tokens(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    by_word: Array,
+    prior: Array,
+    assigned: Array,
+    n_rounds: int,
+    tolerance: float,
+) -> None:
+    """Many rounds repay laying a document out by topic, so that vectors run along its words."""
+    n_topics, longest = len(prior), 0
+    for row in range(len(assigned)):
+        longest = max(longest, padded(indptr[row + 1] - indptr[row]))
+    likelihood, tokens = workspace(longest * n_topics), workspace(longest)
+    joint, updated = workspace(n_topics * WIDTH), workspace(n_topics * WIDTH)
+    mass = np.empty(n_topics)
+    for row in range(len(assigned)):
+        first, size = indptr[row], indptr[row + 1] - indptr[row]
+        for i in range(padded(size)):  # the last word fills the last vector, with no tokens
+            entry = np.uint64(first + min(i, size - 1))
+            tokens[i], word = counts[entry] * (i < size), np.uint64(words[entry])
+            place = (i - i % WIDTH) * n_topics + i % WIDTH
+            for k in range(n_topics):
+                likelihood[np.uint64(place + k * WIDTH)] = by_word[word, k]
+        for _ in range(n_rounds):
+            for k in range(n_topics):
+                mass[k] = assigned[row, k] + prior[k]
+                store(updated, k * WIDTH, 0.0)
+            for i in range(0, size, WIDTH):
+                whole = overlap = norm = repeated(0.0)
+                for k in range(n_topics):
+                    chance = load(likelihood, i * n_topics + k * WIDTH)
+                    whole += chance * mass[k]
+                    overlap += chance * mass[k] * chance
+                whole = larger(whole - overlap / whole, 0.05 * whole)
+                for k in range(n_topics):
+                    chance = load(likelihood, i * n_topics + k * WIDTH)
+                    term = chance * mass[k] / (whole + chance)
+                    store(joint, k * WIDTH, term)
+                    norm += term
+                factor = load(tokens, i) / norm
+                for place in range(0, n_topics * WIDTH, WIDTH):
+                    store(updated, place, load(updated, place) + factor * load(joint, place))
+            change = length = 0.0
+            for k in range(n_topics):
+                found = total(load(updated, k * WIDTH))
+                change, length = max(change, abs(found - assigned[row, k])), length + found
+                assigned[row, k] = found
+            if change <= tolerance * length:
+                break
+
+
+@_compile
+def count_tokens(
+    words: Array,
+    starts: Array,
+    rows: Array,
+    counts: Array,
+    weights: Array,
+    masses: Array,
+    used: Array,
+    gates: Array,
+    topics: Array,
+    effective: Array,
+    target: Array,
+    seen: Array,
+    shift: Array,
+    testable: Array,
+    shift_count: float,
+    by_topic: Array,
+    assigned: Array,
+    found: Array,
+    exposure: Array,
+    by_source: Array,
+) -> Array:
+    width, is_gated = padded(masses.shape[1]), len(gates) > 1
+    # Each row's mass, last gated mass, new tokens and, if it has its own, gate lie side by side.
+    stride = (3 + is_gated) * width
+    state, lengths = workspace(len(masses) * stride + width), np.zeros(len(masses))
+    gate_stride, gate_start = stride * is_gated, 3 * width if is_gated else len(masses) * stride
+    for row in range(len(masses)):
+        for k in range(0, width, WIDTH):
+            lengths[row] += total(read(masses, row, k))
+            store(state, row * stride + k, read(masses, row, k))
+            store(state, row * stride + width + k, read(used, row, k))
+            store(state, row * gate_stride + gate_start + k, read(gates, row * is_gated, k))
+    slopes, joints = workspace(_BATCH * width), workspace(_BATCH * width)
+    norms, lefts, tokens, others, factors, weighted = np.empty((6, _BATCH))
+    scored, sources = np.empty((2, len(counts))), workspace(4 * width)
+    for run, word in enumerate(words):
+        for first in range(starts[run], starts[run + 1], _BATCH):
+            size = min(_BATCH, starts[run + 1] - first)
+            for i in range(size):
+                entry = np.uint64(first + i)
+                row, own = rows[entry], repeated(0.0)
+                for k in range(0, width, WIDTH):
+                    own += read(effective, word, k) * load(state, row * stride + width + k)
+                norms[i], tokens[i] = 1 / (total(own) + 1e-300), min(counts[entry], 1.0)
+                lefts[i] = counts[entry] * min(weights[row], 1.0)
+                others[i] = max(seen[word] - lefts[i], 0.0)
+            for k in range(0, width, WIDTH):
+                known = read(target, word * (len(target) > 1), k)
+                shifted = known * read(by_topic, 3, k) * shift[word]
+                fixed = read(by_topic, 0, k) + known * read(by_topic, 2, k) + shifted * shift_count
+                rate = read(by_topic, 1, k) + shifted
+                totals, prior = larger(read(by_topic, 4, k), 1e-300), read(by_topic, 5, k)
+                whole, last = read(topics, word, k) * totals, read(effective, word, k)
+                for i in range(size):
+                    row = rows[np.uint64(first + i)]
+                    mine = last * load(state, row * stride + width + k) * norms[i]
+                    share = larger(load(state, row * stride + k) - tokens[i] * mine, prior)
+                    share = share * load(state, row * gate_stride + gate_start + k)
+                    slope = share / larger(totals - lefts[i] * mine, 0.5 * totals)
+                    least = smaller(fixed + others[i] * rate, whole)
+                    rest = larger(whole - lefts[i] * (mine + rate), least)
+                    store(slopes, i * width + k, slope)
+                    store(joints, i * width + k, slope * rest)
+            for i in range(size):
+                entry = np.uint64(first + i)
+                row, joint = rows[entry], load(joints, i * width)
+                for k in range(WIDTH, width, WIDTH):
+                    joint += load(joints, i * width + k)
+                chance = total(joint) + 1e-300
+                factors[i] = counts[entry] / chance
+                weighted[i] = weights[row] * factors[i]
+                scored[0, entry] = testable[word] * weights[row] * counts[entry]
+                scored[1, entry] = chance / max(lengths[row] - tokens[i], 1e-300)
+            for k in range(0, width, WIDTH):
+                counted, exposed = read(found, word, k), read(exposure, word, k)
+                flat = by_others = repeated(0.0)
+                for i in range(size):
+                    row, joint = rows[np.uint64(first + i)], load(joints, i * width + k)
+                    place = row * stride + k
+                    store(
+                        state,
+                        place + 2 * width,
+                        load(state, place + 2 * width) + factors[i] * joint,
+                    )
+                    counted += weighted[i] * joint
+                    gate = load(state, row * gate_stride + gate_start + k)
+                    exposed += weighted[i] * gate * load(state, place)
+                    term = testable[word] * weighted[i] * load(slopes, i * width + k)
+                    flat += term
+                    by_others += term * others[i]
+                write(found, word, k, counted)
+                write(exposure, word, k, exposed)
+                known = read(target, word * (len(target) > 1), k)
+                shifted = known * shift[word] * (by_others + shift_count * flat)
+                for source, term in enumerate((flat, by_others, known * flat, shifted)):
+                    store(sources, source * width + k, load(sources, source * width + k) + term)
+    for row in range(len(masses)):
+        for k in range(0, width, WIDTH):
+            write(assigned, row, k, load(state, row * stride + 2 * width + k))
+    for source in range(4):
+        for k in range(masses.shape[1]):
+            by_source[source, k] += sources[source * width + k] * by_topic[source, k]
+    return scored
+
+
+@_compile
+def predict_tokens(
+    indptr: Array, words: Array, counts: Array, by_word: Array, prior: Array, scores: Array
+) -> None:
+    width, first_precision = padded(len(prior)), prior.sum()
+    mean = workspace(width)
+    for row in range(len(scores)):
+        precision, score = first_precision, 0.0
+        for k in range(len(prior)):
+            mean[k] = prior[k] / precision
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            word, count = words[entry], counts[entry]
+            joint = sure = squares = repeated(0.0)
+            for k in range(0, width, WIDTH):
+                joint += read(by_word, word, k) * load(mean, k)
+            probability = total(joint)
+            rate, inverse = count / (precision + count), 1 / probability
+            for k in range(0, width, WIDTH):
+                posterior = read(by_word, word, k) * load(mean, k) * inverse
+                moved = load(mean, k) + rate * (posterior - load(mean, k))
+                store(mean, k, moved)
+                sure += posterior * posterior
+                squares += moved * moved
+            doubt, room = (
+                max(1 - total(sure), 0.0),
+                (precision + 1) * max(1 - total(squares), 1e-12),
+            )
+            gain = (precision + 2) * room / (room + doubt) - 1 - precision
+            precision = max(precision + count * gain, precision / 2)
+            score += count * np.log(probability)
+        scores[row] = score

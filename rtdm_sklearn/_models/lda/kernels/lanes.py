@@ -1,0 +1,188 @@
+"""Eight floats as one numba value, which the compiler keeps in vector registers.
+
+The kernels' inner loops run over a few dozen topics. Left to vectorise those, the compiler spends
+most of its time on checks and remainders. LLVM splits these vectors to suit any processor.
+
+Arrays must be C-contiguous float64, and are indexed as if flat, with no check of bounds.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic as typed_intrinsic
+from numba.extending import models, overload, register_jitable, register_model
+
+from ...._linalg.arrays import Array
+
+# Fixed: one cache line, and the widest register in common use.
+WIDTH = 8
+_VECTOR, _PLACE = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
+_PLACES = ir.VectorType(_PLACE, WIDTH)
+
+
+# numba's own annotations count an intrinsic's typing context among the arguments of a call.
+intrinsic: Any = typed_intrinsic
+
+
+class _Lanes(types.Type):
+    pass
+
+
+_lanes = _Lanes("Lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _filled(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind(None), value, _PLACE(0))
+    return builder.shuffle_vector(first, first, _PLACES([0] * WIDTH))
+
+
+def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _lanes:
+        return value
+    return _filled(builder, _VECTOR, context.cast(builder, value, kind, types.float64))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _is_flat(array: Any) -> bool:
+    return bool(array.dtype == types.float64 and array.layout == "C")
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return (_lanes(array, types.intp), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _as_vector(context, builder, values, arguments[2])
+        builder.store(vector, _address(context, builder, signature, arguments), align=8)
+
+    return (types.none(array, types.intp, values), generate) if _is_flat(array) else None
+
+
+def _masked(builder: Any, name: str, returned: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returned, [argument.type for argument in arguments])
+    name = f"llvm.masked.{name}.v{WIDTH}f64.p0v{WIDTH}f64"
+    return builder.call(get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _first_places(builder: Any, size: Any) -> Any:
+    sizes = _filled(builder, _PLACES, builder.trunc(size, _PLACE))
+    return builder.icmp_signed("<", _PLACES(list(range(WIDTH))), sizes)
+
+
+@intrinsic
+def _load_first(_: Any, array: Any, start: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        mask = _first_places(builder, arguments[2])
+        return _masked(builder, "load", _VECTOR, address, _PLACE(8), mask, _VECTOR(None))
+
+    return (_lanes(array, types.intp, types.intp), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def _store_first(_: Any, array: Any, start: Any, size: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        mask = _first_places(builder, arguments[2])
+        _masked(builder, "store", ir.VoidType(), arguments[3], address, _PLACE(8), mask)
+
+    return (
+        (types.none(array, types.intp, types.intp, values), generate) if _is_flat(array) else None
+    )
+
+
+@register_jitable
+def read(matrix: Array, row: int, column: int) -> Any:
+    """Part of a row of a matrix that is not padded, with zeros past its end."""
+    return _load_first(matrix, row * matrix.shape[1] + column, matrix.shape[1] - column)
+
+
+@register_jitable
+def write(matrix: Array, row: int, column: int, values: Any) -> None:
+    _store_first(matrix, row * matrix.shape[1] + column, matrix.shape[1] - column, values)
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, size = arguments[0], WIDTH
+        while size := size // 2:
+            places = ir.VectorType(_PLACE, size)
+            halves = (places(list(range(first, first + size))) for first in (0, size))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
+        return builder.extract_element(vector, _PLACE(0))
+
+    return types.float64(values), generate
+
+
+@intrinsic
+def repeated(_: Any, number: Any) -> Any:
+    return _lanes(number), lambda context, builder, _, arguments: _as_vector(
+        context, builder, number, arguments[0]
+    )
+
+
+def _elementwise(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(signature.args, arguments, strict=True)
+            return instruction(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+
+        return _lanes(left, right), generate
+
+    return apply
+
+
+def _define(operation: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
+    apply = _elementwise(instruction)
+
+    @overload(operation)
+    def _(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        # numba compares this signature with the lambda's, annotations included.
+        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.iadd, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+larger = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+@register_jitable
+def padded(size: int) -> int:
+    return (size + WIDTH - 1) // WIDTH * WIDTH
+
+
+@register_jitable
+def workspace(size: int) -> Array:
+    """Zeros that begin on a cache line, so that no vector straddles two."""
+    memory = np.zeros(size + WIDTH)
+    offset = -(np.intp(memory.ctypes.data) // 8) % WIDTH
+    return memory[offset : offset + size]

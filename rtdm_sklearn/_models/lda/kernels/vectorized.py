@@ -1,0 +1,193 @@
+"""The per-token loops in numpy: the reference for `compiled`, which mirrors them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...._linalg.arrays import Array, sparse_chunks
+
+# Fixed: the numbers in each temporary array, so that all stay in cache.
+_CHUNK_ELEMENTS = 1 << 16
+
+
+def _filled_chunks(indptr: Array, n_topics: int) -> Iterator[tuple[Array, Array, slice]]:
+    """A few rows that are not empty at a time, their numbers of entries, and those entries."""
+    for part in sparse_chunks(indptr, max(_CHUNK_ELEMENTS // n_topics, 1024)):
+        sizes = np.diff(indptr[part.start : part.stop + 1])
+        if sizes.any():
+            entries = slice(indptr[part.start], indptr[part.stop])
+            yield part.start + np.flatnonzero(sizes), sizes[sizes > 0], entries
+
+
+def _padded_groups(indptr: Array, n_topics: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Filled rows of like length; their entries, as a rectangle; and which of those are real."""
+    sizes = np.diff(indptr)
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    while len(order):
+        places = np.arange(sizes[order[0]])
+        rows, order = np.split(order, [max(_CHUNK_ELEMENTS // (n_topics * len(places)), 1)])
+        present = places < sizes[rows, None]
+        yield rows, indptr[rows, None] + places * present, present
+
+
+def _sum_by_row(factors: Array, sizes: Array, values: Array) -> Array:
+    bounds = np.concatenate([[0], np.cumsum(sizes)])
+    return sp.csr_array((factors, np.arange(len(factors)), bounds)) @ values
+
+
+def settle_tokens(
+    indptr: Array,
+    words: Array,
+    counts: Array,
+    by_word: Array,
+    prior: Array,
+    assigned: Array,
+    n_rounds: int,
+    tolerance: float,
+) -> None:
+    """Update ``assigned`` (N, K), each document's expected tokens per topic, in place.
+
+    This is the zero-order collapsed update (Asuncion et al. 2009) with no state per token. A
+    token's responsibility ``g`` must not support itself through its document:
+    ``g = p (a - g) / z``, so ``g = p a / (z + p)``. A document stops when no topic moves by more
+    than ``tolerance`` of its length.
+    """
+    for active, entries, present in _padded_groups(indptr, len(prior)):
+        count = (counts[entries] * present)[:, None]
+        likelihood = np.ascontiguousarray(by_word[words[entries]].transpose(0, 2, 1))
+        squares = likelihood * likelihood
+        for _ in range(n_rounds):
+            before = assigned[active]
+            mass = (before + prior)[:, None]
+            total = mass @ likelihood
+            joint = likelihood + np.maximum(total - mass @ squares / total, 0.05 * total)
+            np.divide(likelihood, joint, out=joint)
+            updated = (count / (mass @ joint) @ joint.transpose(0, 2, 1) * mass)[:, 0]
+            moving = np.abs(updated - before).max(axis=1) > tolerance * updated.sum(axis=1)
+            assigned[active] = updated
+            if not moving.any():
+                break
+            if not moving.all():
+                active, count = active[moving], count[moving]
+                likelihood, squares = likelihood[moving], squares[moving]
+
+
+def count_tokens(
+    words: Array,
+    starts: Array,
+    rows: Array,
+    counts: Array,
+    weights: Array,
+    masses: Array,
+    used: Array,
+    gates: Array,
+    topics: Array,
+    effective: Array,
+    target: Array,
+    seen: Array,
+    shift: Array,
+    testable: Array,
+    shift_count: float,
+    by_topic: Array,
+    assigned: Array,
+    found: Array,
+    exposure: Array,
+    by_source: Array,
+) -> Array:
+    """One collapsed E-step on a tile, which predicts each entry with itself left out.
+
+    To leave an entry out, its last responsibilities are needed. They are not stored, but rebuilt
+    as ``effective[word] * used[row]``, normalised. That is exact for a word that occurs once, and
+    matters less the more often a word occurs.
+
+    ``masses`` (N, K) are the rows' tokens plus their prior, and ``gates``, (N, K) or (1, K), scale
+    the topics that each may use. ``topics`` are (D, K). ``by_topic`` holds the four rates of
+    `collapsed.TopicPrior`, which describes the other inputs; then the totals, and the rows' prior.
+
+    It sets ``assigned`` to the rows' new tokens. It adds the words' new tokens to ``found``; what
+    divides those to give the next ``effective`` to ``exposure``; and the tokens that each part of
+    the prior explains to ``by_source``. It returns each entry's weighted count and its probability.
+    In those two, each word counts as far as it is ``testable``.
+    """
+    (*rates, totals, prior), ones = by_topic, np.ones(masses.shape[1])
+    lengths, gated, rows = masses @ ones, gates * masses, rows.astype(np.intp)
+    scored = np.empty((2, len(counts)))
+    assigned[:] = 0
+    for runs, sizes, entries in _filled_chunks(starts, len(ones)):
+        word, row, count = words[runs], rows[entries], counts[entries]
+        each = partial(np.repeat, repeats=sizes, axis=0)
+        left, token = count * np.minimum(weights[row], 1), np.minimum(count, 1)
+        others = np.maximum(each(seen[word]) - left, 0)
+        mine = each(effective[word])
+        mine *= used.take(row, axis=0)
+        mine *= (token / (mine @ ones + 1e-300))[:, None]
+        slope = masses.take(row, axis=0)
+        slope -= mine
+        np.maximum(slope, prior, out=slope)
+        if gates.min() < 1:
+            slope *= gates[row] if len(gates) > 1 else gates
+        mine *= (left / token)[:, None]
+        slope /= np.maximum(totals - mine, 0.5 * totals)
+        whole = each(topics[word] * totals)
+        if len(target) > 1:
+            known = target[word]
+            shifted = known * rates[3] * shift[word, None]
+            rate = each(rates[1] + shifted)
+            least = each(rates[0] + known * rates[2] + shifted * shift_count)
+            least += others[:, None] * rate
+            mine += left[:, None] * rate
+        else:
+            least = np.column_stack([np.ones_like(others), others]) @ by_topic[:2]
+            mine += left[:, None] @ by_topic[1:2]
+        np.minimum(least, whole, out=least)
+        whole -= mine
+        joint = np.maximum(whole, least, out=whole)
+        joint *= slope
+        chance = joint @ ones + 1e-300
+        scored[:, entries] = weights[row] * count, chance / np.maximum(lengths[row] - token, 1e-300)
+        weighted, bounds = scored[0, entries] / chance, np.append(0, np.cumsum(sizes))
+        found[word] += _sum_by_row(weighted, sizes, joint)
+        exposure[word] += sp.csr_array((weighted, row, bounds), (len(word), len(masses))) @ gated
+        places = count / chance, row, np.arange(len(row) + 1)
+        assigned += sp.csc_array(places, (len(masses), len(row))) @ joint
+        scored[0, entries] *= each(testable[word])
+        weighted *= each(testable[word])
+        by_source[:2] += by_topic[:2] * (np.array([weighted, weighted * others]) @ slope)
+        if len(target) > 1:
+            factors = np.array([weighted, weighted * (others + shift_count) * each(shift[word])])
+            by_source[2:] += by_topic[2:4] * (factors @ (slope * each(known)))
+    return scored
+
+
+def predict_tokens(
+    indptr: Array, words: Array, counts: Array, by_word: Array, prior: Array, scores: Array
+) -> None:
+    """Set ``scores`` to each document's log-probability, predicting its tokens in order.
+
+    The posterior over topic shares is kept as the Dirichlet with the exact update's mean and
+    total variance (assumed density filtering, as in Minka and Lafferty 2002).
+    """
+    sizes = np.diff(indptr)
+    order = np.argsort(-sizes, kind="stable")
+    starts = indptr[order]
+    n_active = np.searchsorted(-sizes[order], -np.arange(sizes.max(initial=0)), side="left")
+    means = np.tile(prior / prior.sum(), (len(order), 1))
+    precisions = np.full(len(order), prior.sum())
+    totals = np.zeros(len(order))
+    for position, n in enumerate(n_active):
+        entries = starts[:n] + position
+        count, mean, precision = counts[entries], means[:n], precisions[:n]
+        posterior = by_word[words[entries]] * mean
+        probability = posterior.sum(axis=1)
+        totals[:n] += count * np.log(probability)
+        posterior /= probability[:, None]
+        mean += (count / (precision + count))[:, None] * (posterior - mean)
+        doubt = np.maximum(1 - np.einsum("ij,ij->i", posterior, posterior), 0)
+        room = np.maximum(1 - np.einsum("ij,ij->i", mean, mean), 1e-12)
+        gain = (precision + 2) / (1 + doubt / ((precision + 1) * room)) - 1 - precision
+        precision[:] = np.maximum(precision + count * gain, precision / 2)
+    scores[order] = totals

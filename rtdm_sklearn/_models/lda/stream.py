@@ -1,0 +1,205 @@
+"""A topic model's side of `partial_fit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.rows import Block, JoinedRows, LocalRows, Rows, add
+from ..._linalg import tensor
+from ..._linalg.arrays import (
+    Array,
+    per_entry,
+    row_dots,
+    row_sums,
+    row_view,
+    sparse_chunks,
+    with_values,
+)
+from ..._protocol.parameters import Parameters
+from ..._protocol.solver import Round, Warnings
+from ..._protocol.stream import (
+    Folded,
+    Stream,
+    Streamer,
+    Summary,
+    Update,
+    check_version,
+    summary_rank,
+)
+from .corpus import Corpus, corpus
+from .em import CarriedCounts, Counted, TopicState, posterior
+from .inference import assign_tokens
+from .moments import TopicSketch, TopicSubspace, find_subspace
+from .screening import Limits, Screened, screen
+from .statistics import CorpusStats, corpus_stats
+
+# Fixed: the share of its weight at which a stand-in row is scored, and in effect never counted.
+_UNCOUNTED = 1e-12
+# Fixed: the rounds behind the shares of a row that leaves, and the numbers in one product.
+_SHARE_ROUNDS = 15
+_ENTRIES = 1 << 22
+
+
+def _fold(stream: Stream, rows: Rows, n_topics: int, robust: bool) -> Folded:
+    moments, earlier = from_summary(stream.summary) if stream.summary else (None, None)
+    screening = screen(rows, add(earlier, rows.sum(corpus_stats)), n_topics, robust)
+    documents = screening.apply(rows).map(methodcaller("documents"))
+    documents = JoinedRows(documents, moments) if moments else documents
+    keys, totals = screening.column_keys, documents.sum(methodcaller("totals"))
+    rank = summary_rank(n_topics, len(keys))
+    subspace = find_subspace(documents, totals, rank, keys, screening.limits.ridge)
+    return Folded(to_summary(subspace, screening.stats), screening.warnings)
+
+
+def _counted(limits: Limits, block: Block, emphasis: float = 1.0) -> Counted:
+    return Counted(Screened(limits, block).block(), emphasis)
+
+
+def _at_hand(update: Update, limits: Limits) -> Rows:
+    before, counted = update.before, partial(_counted, limits)
+    rows = update.chunk.map(counted)
+    if before.buffer is not None:
+        rows = JoinedRows(rows, counted(before.buffer))
+    if (held := before.reservoir.block) is not None:
+        rows = JoinedRows(rows, counted(held, before.reservoir.total_weight / held.weights.sum()))
+    if (drawn := before.stand_in) is not None:
+        faint = Block(drawn.values, _UNCOUNTED * drawn.weights)
+        rows = JoinedRows(rows, counted(faint, 1 / _UNCOUNTED))
+    return rows
+
+
+def _carried(update: Update, scale: float) -> CarriedCounts | None:
+    before, previous = update.before, update.previous
+    if before.carried is not None:
+        return CarriedCounts.from_summary(before.carried)
+    held = before.held()
+    gone = before.size - (0 if held is None else held.weights @ row_sums(held.values))
+    if previous is None or gone < 1e-9 * before.size:
+        return None
+    return CarriedCounts(previous.components.T * (scale * gone * previous.weights))
+
+
+def _prepare(update: Update, after: Stream, n_topics: int, robust: bool) -> Corpus:
+    rows = LocalRows([after.sample()])
+    moments, stats = from_summary(after.summary) if after.summary else (None, None)
+    stats = add(stats, after.buffer and corpus_stats(after.buffer))
+    screening = screen(rows, stats, n_topics, robust)
+    data = replace(
+        corpus(rows, screening, n_topics),
+        removed=screening.apply(update.chunk).sum(methodcaller("removed")),
+        at_hand=_at_hand(update, screening.limits),
+        carried=_carried(update, stats.scale),
+    )
+    if moments is None:
+        return data
+    documents: Rows = LocalRows([moments])
+    warnings: Warnings = ()  # these come from the rows as they arrive, not from their sample
+    if after.buffer is not None:
+        documents = JoinedRows(documents, Screened(screening.limits, after.buffer).documents())
+        warnings = screen(LocalRows([after.buffer]), stats, n_topics, robust).warnings
+    tokens, first = documents.sum(methodcaller("totals"))
+    return replace(data, documents=documents, tokens=tokens, first=first, warnings=warnings)
+
+
+def _word_tokens(parameters: Parameters, block: Counted) -> Array:
+    """(D, K) the block's tokens in each topic."""
+    counts, weights = block.counts, block.weights
+    shares = assign_tokens(parameters, counts, _SHARE_ROUNDS) + parameters["doc_topic_prior"]
+    by_word, total = np.ascontiguousarray(parameters.components.T), 0.0
+    for part in sparse_chunks(counts.indptr, _ENTRIES // shares.shape[1]):
+        piece = row_view(counts, part)
+        likelihood = row_dots(per_entry(piece, shares[part]), by_word[piece.indices])[:, 0]
+        total += with_values(piece, piece.data / likelihood).T @ (
+            weights[part, None] * shares[part]
+        )
+    return total * by_word
+
+
+def _carry(data: Corpus, state: TopicState, alpha0: float, held: Block | None) -> CarriedCounts:
+    """The carried counts, with those of the rows that were at hand and are not ``held``."""
+    if data.at_hand is None or held is None:
+        return CarriedCounts(state.counts, state.prior.masses)
+    # Both terms come from one function, so that the rows that stay cancel exactly.
+    tokens = partial(_word_tokens, posterior(state.counts, state.prior, alpha0)[0])
+    leaving = data.at_hand.sum(tokens) - tokens(_counted(data.screening.limits, held))
+    counts = state.carried + np.maximum(leaving, 0) * data.em_damping[:, None]
+    return CarriedCounts(counts, state.prior.masses)
+
+
+# The keys below are stored in files. To change them, raise this and read the older ones too.
+# Version 1 has two more, which are not read.
+_SUMMARY_VERSION = 2
+
+
+class LowRankMoments(NamedTuple):
+    """``E2 ~ F second F'`` and ``E3 ~ third(F, F, F)``. It answers like `moments.Documents`."""
+
+    tokens: Array  # (3,)
+    first: Array  # (D,)
+    factor: Array  # (D, r)
+    second_core: Array  # (r, r)
+    third_core: Array  # (r, r, r)
+
+    def totals(self) -> tuple[Array, Array]:
+        return self.tokens, self.first
+
+    def second(self, basis: Array) -> Array:
+        return self.factor @ (self.second_core @ (self.factor.T @ basis))
+
+    def sketch(self, basis: Array) -> tuple[TopicSketch, None]:
+        third = tensor.transform(self.third_core, self.factor.T @ basis)
+        return TopicSketch(self.tokens, self.first, self.second(basis), third), None
+
+
+def to_summary(subspace: TopicSubspace, stats: CorpusStats) -> Summary:
+    scale, basis, _, sketch = subspace
+    return {
+        "version": _SUMMARY_VERSION,
+        "moment_tokens": sketch.tokens,
+        "first": sketch.first,
+        "factor": basis / scale[:, None] ** 2,
+        "second": basis.T @ sketch.second,
+        "third": sketch.third,
+        "n_rows": stats.n_rows,
+        "n_filled_rows": stats.n_filled,
+        "n_fractional_rows": stats.n_fractional,
+        "n_tokens": stats.n_tokens,
+        "smallest_counts": stats.smallest,
+        "document_frequencies": stats.n_containing,
+        "word_counts": stats.singles,
+    }
+
+
+def from_summary(summary: Summary) -> tuple[LowRankMoments, CorpusStats]:
+    check_version(summary, _SUMMARY_VERSION)
+    moments = (summary[name] for name in ("moment_tokens", "first", "factor", "second", "third"))
+    return LowRankMoments(*moments), CorpusStats(
+        n_rows=summary["n_rows"],
+        n_filled=summary["n_filled_rows"],
+        n_pseudo=0.0,  # only a batch fit sets pseudo-documents apart
+        n_fractional=summary["n_fractional_rows"],
+        n_tokens=summary["n_tokens"],
+        smallest=summary["smallest_counts"],
+        n_containing=summary["document_frequencies"],
+        singles=summary["word_counts"],
+    )
+
+
+class TopicStreamer(Streamer):
+    def fold(self, update: Update, rows: Rows) -> Folded:
+        return _fold(update.before, rows, self.model.n_components, self.model.robust)
+
+    def prepare(self, update: Update, after: Stream) -> Corpus:
+        return _prepare(update, after, self.model.n_components, self.model.robust)
+
+    def summarize(self, data: Corpus) -> Summary | None:
+        return data.subspace and to_summary(data.subspace, data.screening.stats)
+
+    def carry(self, data: Corpus, answer: Round, held: Block | None) -> Summary | None:
+        alpha0 = answer.parameters["doc_topic_prior"].sum()
+        return answer.state and _carry(data, answer.state, alpha0, held).to_summary()

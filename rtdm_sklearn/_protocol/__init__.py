@@ -1,0 +1,1 @@
+"""The types that models, solvers and regularizers share with the fit."""

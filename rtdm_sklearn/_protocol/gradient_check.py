@@ -1,0 +1,150 @@
+"""Checks that a user's penalty is a finite scalar with a true gradient."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import autograd.numpy as anp
+import autograd.scipy.special  # noqa: F401  (registers gradients for scipy's ufuncs)
+import numpy as np
+from autograd import grad
+from autograd.extend import defvjp, primitive
+from autograd.tracer import Node, getval, trace
+
+from .._linalg.arrays import Array
+
+_REMEDY = (
+    "Write it with autograd.numpy (import autograd.numpy as anp) and autograd.scipy in place of "
+    "numpy, scipy and math."
+)
+# Fixed: the finite differences' steps, relative to the components.
+_STEPS = (1e-4, 1e-5, 1e-6)
+# Fixed: reading this many entries singly makes a step about ten times as slow.
+_MOST_ENTRIES = 1000
+
+
+def describe(regularizer: Any) -> str:
+    return str(getattr(regularizer, "__name__", type(regularizer).__name__))
+
+
+class _EntryCounter(Node):
+    """A node of autograd's trace that refuses a penalty which reads whole arrays entry by entry.
+
+    Plain numpy does that to a traced array. The gradient is right, but thousands of times slower.
+    """
+
+    def __init__(
+        self, value: Any, function: Any, arguments: Any, _: Any, __: Any, parents: Any
+    ) -> None:
+        parent, self._n_read = parents[0], 0
+        self._totals: list[int] = parent._totals
+        if function.__name__ == "__getitem__" and np.ndim(value) == 0:
+            parent._n_read += 1
+            size = np.size(arguments[0])
+            self._totals[0] += size * (parent._n_read == size)
+            if self._totals[0] > _MOST_ENTRIES:
+                raise TypeError("it reads the components one entry at a time, which is very slow")
+
+    def initialize_root(self) -> None:
+        self._n_read, self._totals = 0, [0]
+
+
+def gradient_at(value: Callable[[Array], Array], components: Array) -> Array:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Output seems independent")
+        return np.asarray(grad(lambda A: 1.0 * value(A))(components.copy()), dtype=float)
+
+
+def _check_number(result: Any, name: str) -> float:
+    array = np.asarray(getval(result))
+    if array.shape == () and array.dtype == object:
+        raise ValueError(f"autograd cannot differentiate the regularizer {name}. {_REMEDY}")
+    if array.shape != () or array.dtype.kind not in "fiub":
+        raise ValueError(
+            f"The regularizer {name} must return one real scalar, but returned "
+            f"{type(result).__name__} of shape {array.shape}. Sum it, if it is an array."
+        )
+    if not np.isfinite(array):
+        raise ValueError(
+            f"The regularizer {name} returned {array} (NaN or infinite). It must be finite for "
+            "all components: add a small constant inside each log, root and division."
+        )
+    return float(array)
+
+
+def _check_gradient(gradient: Array, name: str) -> Array:
+    if not np.isfinite(gradient).all():
+        raise ValueError(
+            f"The gradient of the regularizer {name} is NaN or infinite. Add a small constant "
+            "inside each log, root and norm; in autograd.numpy.where, both branches must be finite."
+        )
+    return gradient
+
+
+@primitive
+def _checkpoint(components: Array, name: str) -> Array:
+    return components.copy()  # a penalty that writes to its argument must not reach the model
+
+
+defvjp(_checkpoint, lambda _, components, name: lambda g: _check_gradient(g, name))
+
+
+def guarded(value: Callable[[Array], Array], name: str) -> Callable[[Array], Array]:
+    """``value``, raising as soon as it or its gradient stops being finite."""
+
+    def checked(components: Array) -> Array:
+        result = value(_checkpoint(components, name))
+        _check_number(result, name)
+        return anp.multiply(result, 1.0)
+
+    return checked
+
+
+def probe(
+    value: Callable[[Array], Array],
+    components: Array,
+    name: str,
+    positive: bool,
+    what: str = "components",
+) -> None:
+    """Raise unless the gradient of ``value`` agrees with a finite difference."""
+    axes = " (n_components, n_features)" * (what == "components")
+    try:
+        result = value(components.copy())
+    except Exception as error:
+        raise ValueError(
+            f"The regularizer {name} failed on {what} of shape {components.shape}{axes}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    level = abs(_check_number(result, name))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Output seems independent")
+            trace(_EntryCounter.new_root(), value, components.copy())
+        gradient = gradient_at(value, components).reshape(components.shape)
+    except Exception as error:
+        raise ValueError(
+            f"autograd cannot differentiate the regularizer {name} "
+            f"({type(error).__name__}: {error}). {_REMEDY}"
+        ) from error
+    _check_gradient(gradient, name)
+
+    scale = components if positive else float(np.std(components)) or 1.0
+    direction = scale * np.random.RandomState(0).standard_normal(components.shape)
+    claimed = float(np.vdot(gradient, direction))
+    typical = float(np.linalg.norm(gradient * direction))
+    slopes = []
+    for step in _STEPS:
+        up, down = (value(components + sign * step * direction) for sign in (1, -1))
+        slopes.append((_check_number(up, name) - _check_number(down, name)) / (2 * step))
+        if abs(slopes[-1] - claimed) <= 1e-2 * typical + 1e-14 * level / step:
+            return
+    # Slopes that disagree with each other mean jumps or a corner, where no gradient would be right.
+    corner = abs(float(up + down - 2 * result)) / (2 * step)
+    if max(np.ptp(slopes), corner) <= 0.1 * abs(slopes[-1] - claimed):
+        raise ValueError(
+            f"autograd's gradient of the regularizer {name} is wrong: it gives a slope of "
+            f"{claimed:.4g} where a finite difference gives {slopes[-1]:.4g}. {_REMEDY}"
+        )

@@ -1,0 +1,205 @@
+"""The public protocol: the mathematics that a model supplies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+
+from .._data.rows import Block, add
+from .._linalg.arrays import Array, chunks
+from .decomposer import Decomposer
+from .parameters import Axes, Parameters
+from .spaces import Space
+
+# Fixed: sparse rows are made dense this many numbers at a time.
+_DENSE_ELEMENTS = 1 << 20
+
+
+@dataclass(frozen=True)
+class MomentModel(ABC):
+    """A latent-variable model that can be learned from its moments.
+
+    A model holds settings and no state: every method is a function of its arguments. Below, ``X``
+    is a block of N rows and D columns, K is ``n_components``, and ``params`` maps names to
+    arrays. It must hold "components", of shape (K, D), and "weights", of shape (K,).
+
+    A subclass sets `space` and writes `moments`, `recover`, `log_likelihood` and `sample`. Every
+    other member has a default. :doc:`/own_model` walks through an example.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+
+    Attributes
+    ----------
+    space : Simplex, Simplices, Real or Positive
+        Where the components lie. It sets the unit of ``lam`` and the form of the pseudo-rows. It
+        may be a property.
+    accepts_sparse : bool, default=False
+        Whether ``X`` may be a CSR array. Otherwise sparse rows are made dense, a few at a time.
+    component_axes : mapping from name to tuple of int
+        The axes of a parameter that run over the components, where that is not just the first.
+        A parameter that all components share has ``()``.
+    basis_axes : mapping from name to tuple of int
+        For a model with `second_moment`: the axes of each sum that run over the basis.
+    feature_axes : mapping from name to tuple of int
+        For a model whose columns may grow in a stream: the axes of each sum and statistic that run
+        over the columns.
+    statistics_by_component : bool, default=False
+        Whether each of `sufficient_statistics` has a first axis over the components. A stream then
+        refines on all its rows, and not just on the sample that it keeps.
+    tolerance : float, default=2e-4
+        Refinement goes on at least until its rounds gain fewer nats an observation than this.
+    is_mixture : bool, default=True
+        Whether each row comes from one component. The estimator then has ``predict``,
+        ``predict_proba``, ``fit_predict``, ``bic`` and ``aic``.
+    """
+
+    n_components: int
+
+    space: ClassVar[Space]
+    accepts_sparse: ClassVar[bool] = False
+    component_axes: ClassVar[Axes] = {}
+    basis_axes: ClassVar[Axes] = {}
+    feature_axes: ClassVar[Axes] = {}
+    statistics_by_component: ClassVar[bool] = False
+    tolerance: ClassVar[float] = 2e-4
+    is_mixture: ClassVar[bool] = True
+
+    @abstractmethod
+    def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
+        """Weighted sums over the rows, by name. The sums of two blocks must add.
+
+        ``basis``, of shape (D, r), is the identity unless the model has `second_moment`. Write
+        this with ``autograd.numpy``: pseudo-rows arrive as a dense, traced ``X``. In a `Simplex`
+        they are very long documents, so a row must count as its weight whatever its length.
+        """
+
+    @abstractmethod
+    def recover(
+        self, sums: Mapping[str, Array], basis: Array, decompose: Decomposer
+    ) -> Mapping[str, Array]:
+        """The parameters that give these sums. Write it with ``autograd.numpy``.
+
+        Call ``decompose`` once; see `Decomposer`. This may raise `NotIdentified`.
+        """
+
+    @abstractmethod
+    def log_likelihood(self, params: Mapping[str, Array], X: Array) -> Array:
+        """Each row's log-likelihood, of shape (N,)."""
+
+    @abstractmethod
+    def sample(
+        self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState
+    ) -> tuple[Array, Array]:
+        """Rows drawn from the model, and the latent variable behind each."""
+
+    def check_settings(self) -> None:  # noqa: B027
+        """Raise a ``ValueError`` if a setting is bad. It is called before any work."""
+
+    def row_weights(self, X: Array) -> Array:
+        """How much each row counts in the moments, of shape (N,). By default, 1."""
+        return np.ones(X.shape[0])
+
+    def second_moment(self, X: Array, weights: Array, vectors: Array) -> Array:
+        """The weighted sum of the rows' second moments, times ``vectors`` of shape (D, r).
+
+        If this is supplied, ``basis`` spans only the leading eigenvectors, so no array of D x D
+        numbers is needed. Set ``basis_axes`` with it.
+        """
+        raise NotImplementedError
+
+    def posterior(self, params: Mapping[str, Array], X: Array) -> Array:
+        """What ``transform`` returns, of shape (N, K).
+
+        By default, the probability of each component, if a row comes from just one.
+        """
+        return softmax(self.log_joint(params, X), axis=1)
+
+    def log_joint(self, params: Mapping[str, Array], X: Array) -> Array:
+        """The log-probability of each row together with each component, of shape (N, K).
+
+        By default, this calls `log_likelihood` once for each component. If it is supplied, a round
+        of EM calls nothing else.
+        """
+        whole = Parameters(params, self.component_axes)
+        singles = (whole.take([k]).replace(weights=np.ones(1)) for k in range(len(whole.weights)))
+        joint = np.column_stack([self.log_likelihood(single, X) for single in singles])
+        return joint + np.log(whole.weights + np.finfo(float).tiny)
+
+    def sufficient_statistics(self, X: Array, responsibilities: Array) -> Mapping[str, Array]:
+        """The sums of an E-step, given `posterior` times the rows' weights, of shape (N, K).
+
+        With `maximize`, this gives refinement, and a fit by likelihood where moments fail.
+        """
+        raise NotImplementedError
+
+    def maximize(self, statistics: Mapping[str, Array]) -> Mapping[str, Array]:
+        """The M-step: parameters from the sum of `sufficient_statistics` over all rows."""
+        raise NotImplementedError
+
+    def guess(self, X: Array) -> Array | None:
+        """Rough shares of shape (N, K), from each row alone; or None, the default.
+
+        Refinement then tries them as a second start, beside the moments' answer.
+        """
+        return None
+
+    def count_parameters(self, params: Mapping[str, Array]) -> int:
+        """The free parameters, for ``bic`` and ``aic``.
+
+        By default, all entries, less one for the weights and one for each distribution.
+        """
+        count = sum(np.size(array) for array in params.values()) - 1
+        return count - len(params["weights"]) * self.space.n_distributions
+
+    @property
+    def _sets_order(self) -> bool:
+        """Whether a start that the user gave puts the components in order."""
+        return False
+
+    def _check_width(self, n_features: int) -> None:  # noqa: B027
+        """Raise if the settings do not suit so many columns."""
+
+    def _supplies(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(MomentModel, method)
+
+
+def recover(
+    model: MomentModel, sums: Mapping[str, Array], basis: Array, decompose: Decomposer | None = None
+) -> Parameters:
+    decompose = decompose or Decomposer(basis, model.n_components)
+    parameters = Parameters(model.recover(sums, basis, decompose), model.component_axes)
+    if decompose._directions is None:
+        raise TypeError(f"{type(model).__name__}.recover must call decompose.")
+    return parameters
+
+
+def sum_pieces(model: MomentModel, function: Callable[[Array, Array], Any], block: Block) -> Any:
+    """The sum of ``function(X, weights)`` over the block, in a form that the model takes."""
+    X, weights = block
+    if model.accepts_sparse or not sp.issparse(X):
+        return function(X, weights)
+    parts = chunks(len(weights), X.shape[1], _DENSE_ELEMENTS)
+    return reduce(add, (function(X[part].toarray(), weights[part]) for part in parts))
+
+
+def map_rows(model: MomentModel, function: Callable[[Array], Array], block: Block) -> Array:
+    """``function(X)``, which gives one output for each row."""
+    return np.concatenate(sum_pieces(model, lambda X, _: [function(X)], block))
+
+
+def shares(model: MomentModel, parameters: Parameters, X: Array) -> Array:
+    return map_rows(model, partial(model.posterior, parameters), Block(X, np.ones(X.shape[0])))
+
+
+def log_likelihood(model: MomentModel, parameters: Parameters, block: Block) -> float:
+    return sum_pieces(model, lambda X, w: w @ model.log_likelihood(parameters, X), block)

@@ -1,0 +1,275 @@
+"""The one protocol for regularizers. Only this file looks for their hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from autograd.tracer import getval
+
+from .._data.labels import Labelled
+from .._data.rows import Block, Rows
+from .._linalg.arrays import Array
+from .gradient_check import describe, gradient_at, guarded, probe
+from .parameters import Parameters, assign
+from .spaces import Scale, Simplex, Space
+
+# Tuned on the paper's tasks: rewards for extremes wreck a model not far above this many units.
+_CAUTIOUS_UNITS = 0.25
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """A regularizer bound to one fit: what a regularizer's ``bind`` method returns.
+
+    Parameters
+    ----------
+    value : callable
+        Maps components of shape (n_components, n_features) to a scalar that autograd can
+        differentiate. Smaller is better.
+    match_cost : callable, optional
+        ``match_cost(A)[i, j]`` is the cost of putting row ``j`` of ``A`` in place ``i``. It may
+        have fewer rows than ``A``; the other places cost nothing.
+    auto_lam : float, optional
+        The value of ``lam="auto"``. By default, a quarter of ``context.unit(penalty)``.
+    auto_n_pseudo : float, optional
+        The rows that ``n_pseudo="auto"`` is raised to, within its usual cap.
+    component_names : sequence of str, optional
+        Names for the first components. None leaves one unnamed.
+    cautious : bool, default=False
+        Set it for a penalty that rewards extremes. If a component then turns into another thing
+        altogether, the fit starts again with the pseudo-rows held close. A penalty without an
+        ``auto_lam`` is always treated so, unless it has a target.
+    target : array-like of shape (n_places, n_features), optional
+        The first components that ``value`` pulls towards, with NaN for what is unknown. With
+        ``lam="auto"``, the data's own evidence then decides how hard, in place of ``auto_lam``.
+        Unless ``match_cost`` is given, each place gets the component nearest to its target.
+    target_weight : array-like of shape (n_places,), optional
+        How many real rows each row of ``target`` weighs, in place of the evidence. Give it if the
+        target was made from the training rows, which cannot judge it fairly.
+    members : callable, optional
+        Maps a block of rows to how far each belongs to each place of ``target``, from 0 to 1.
+        Refinement of a built-in model then keeps other rows from training that component, as
+        firmly as ``target_weight`` holds it. It may run on a worker.
+    other_targets : mapping from name to array-like, optional
+        For a mixture, the "weights" and "covariances" that go with the rows of ``target``, and
+        that refinement pulls towards as hard. A covariance is a number, a row or a matrix.
+    other_values : mapping from name to callable, optional
+        For a mixture, penalties on its "weights" or "covariances", in nats; see `ParameterPenalty`.
+    parts : sequence of (float, Penalty), optional
+        The weighted terms of ``value``, if some of them have a target. With ``lam="auto"``, each
+        term then gets its own strength.
+    review : callable, optional
+        ``review(components, weights, n_won)`` sees the finished fit, and how many real rows each
+        component wins. It returns a list of messages, to be warned of.
+    """
+
+    value: Callable[[Array], Array]
+    _: KW_ONLY
+    match_cost: Callable[[Array], Array] | None = None
+    auto_lam: float | None = None
+    auto_n_pseudo: float = 0.0
+    component_names: Sequence[str | None] | None = None
+    cautious: bool = False
+    target: Array | None = None
+    target_weight: Array | None = None
+    members: Callable[[Any], Array] | None = None
+    other_targets: Mapping[str, Array] = field(default_factory=dict)
+    other_values: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
+    parts: Sequence[tuple[float, Penalty]] = ()
+    review: Callable[[Array, Array, Array], Sequence[str]] | None = None
+
+    def terms(self) -> list[tuple[float, Penalty]]:
+        """The weighted penalties, none of which has parts, that this one is the sum of."""
+        nested = [(w * own, term) for w, part in self.parts for own, term in part.terms()]
+        return nested or [(1.0, self)]
+
+    def order(self, components: Array) -> Array:
+        """The order of the rows of ``components`` that has the least ``match_cost``."""
+        size = len(components)
+        if self.match_cost is None:
+            return np.arange(size)
+        cost = np.asarray(getval(self.match_cost(components)), dtype=float)
+        fits = cost.ndim == 2 and cost.shape[1] == size and len(cost) <= size
+        if not fits or not np.isfinite(cost).all():
+            raise ValueError(
+                f"The regularizer's match_cost must return finite numbers in {size} columns and "
+                f"at most {size} rows; it returned shape {cost.shape}."
+            )
+        return assign(cost)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a regularizer's ``bind`` method may know of the fit. The estimator makes it.
+
+    Attributes
+    ----------
+    space : Simplex or Real
+        Where the components lie; see :mod:`rtdm_sklearn.base`.
+    feature_names : ndarray of str or None
+        The columns' names, if known.
+    n_samples : float
+        The number of real rows (the sum of their weights).
+    n_pseudo : float
+        The number of rows that the pseudo-data stand for.
+    components : ndarray of shape (n_components, n_features)
+        The plain fit, heaviest component first. It is unrefined, unless the regularizer reads labels.
+    weights : ndarray of shape (n_components,)
+        Its weights.
+    parameters : mapping from name to ndarray
+        All its parameters, such as a mixture's "covariances".
+    spectrum : ndarray
+        Eigenvalues of the second moment, largest first: the leading ones, and the most negative.
+        Empty if the moments were not formed.
+    lam_is_auto : bool
+        Whether the estimator will use the penalty's ``auto_lam``.
+    is_partial : bool
+        Whether this is a call of ``partial_fit``, so that more rows may come.
+    transform : callable
+        Maps a block of rows, as `sum_rows` gives them, to the plain fit's shares of each.
+    labelled : named tuple or None
+        If the regularizer's ``requires_y`` is true, the labelled rows: their ``X`` and
+        ``sample_weight``, the sorted ``classes``, and each row's place among those in ``codes``.
+    """
+
+    space: Space
+    feature_names: Array | None
+    n_samples: float
+    n_pseudo: float
+    components: Array
+    weights: Array
+    spectrum: Array
+    parameters: Parameters = field(repr=False)
+    lam_is_auto: bool
+    is_partial: bool
+    transform: Callable[[Any], Array] = field(repr=False)
+    labelled: Labelled | None = field(repr=False)
+    _rows: Rows = field(repr=False)
+    _scale: Callable[[Parameters], Scale] = field(repr=False)
+    _others: tuple[str, ...] = field(repr=False)
+    _messages: list[str] = field(repr=False)
+
+    def unit(self, penalty: Penalty | Callable[[Array], Array]) -> float:
+        """A natural ``lam`` for a penalty, from its gradient at the plain fit.
+
+        It is inversely proportional to the penalty's scale, and infinite if the gradient is
+        zero. Penalties that pull towards a target suit several units; those that reward
+        extremes suit a fraction of one.
+        """
+        if not isinstance(penalty, Penalty):
+            penalty = Penalty(penalty)
+        placed = self.parameters.take(penalty.order(self.components))
+        gradient = gradient_at(penalty.value, placed.components)
+        return self.space.unit(gradient, placed, self._scale(placed), self.n_pseudo)
+
+    def warn(self, message: str) -> None:
+        """Add ``message`` to the one `RegularizerWarning` that the fit raises at its end."""
+        self._messages.append(message)
+
+    def sum_rows(self, function: Callable[[Any, Array], Any]) -> Any:
+        """One pass over the real rows: the sum of ``function(X, sample_weight)`` over blocks.
+
+        The function may run on a worker. It returns an array, or a tuple or dict of arrays. In a
+        simplex, ``X`` is a CSR array. Under ``partial_fit``, the rows are a weighted sample.
+        """
+        return self._rows.sum(partial(_unpacked, function))
+
+    def bind(self, regularizer: Any) -> Penalty:
+        """Bind and check another regularizer, as a part of one's own.
+
+        The penalty's ``auto_lam`` comes back set, and is infinite if it has no gradient.
+        """
+        name = describe(regularizer)
+        bound = regularizer.bind(self) if hasattr(regularizer, "bind") else Penalty(regularizer)
+        if not isinstance(bound, Penalty):
+            raise TypeError(f"{name}.bind must return a Penalty, not {type(bound).__name__}.")
+        return self._checked(bound, name)
+
+    def _checked(self, bound: Penalty, name: str) -> Penalty:
+        if bound.target is not None:
+            bound = _with_checked_target(bound, name, self.components.shape, self.space)
+        placed = self.components[bound.order(self.components)]
+        probe(bound.value, placed, name, positive=self.space.nonnegative)
+        for parameter, value in bound.other_values.items():
+            if parameter not in self._others:
+                raise ValueError(
+                    f"The regularizer {name} speaks of {parameter!r}, but this model takes a "
+                    f"penalty only on {['components', *self._others]}."
+                )
+            probe(value, self.parameters[parameter], name, positive=True, what=parameter)
+        unit, auto_lam = self.unit(bound), bound.auto_lam
+        if np.isinf(unit) and any(term.target is not None for _, term in bound.terms()):
+            auto_lam = 1.0  # the plain fit is at the target already, but refinement may leave it
+        elif np.isinf(unit) and any(term.other_values for _, term in bound.terms()):
+            auto_lam = 0.0  # it leaves the components alone
+        elif auto_lam is None or np.isinf(unit):
+            auto_lam = _CAUTIOUS_UNITS * unit
+        if not auto_lam >= 0:
+            raise ValueError(
+                f"The auto_lam of {name} must not be negative or NaN; it is {auto_lam}."
+            )
+        parts = [
+            (weight, self._checked(part, name) if part.auto_lam is None else part)
+            for weight, part in bound.parts
+        ]
+        return replace(
+            bound,
+            value=guarded(bound.value, name),
+            other_values={key: guarded(value, name) for key, value in bound.other_values.items()},
+            auto_lam=float(auto_lam),
+            cautious=bound.cautious or (bound.auto_lam is None and bound.target is None),
+            parts=parts,
+        )
+
+
+def _with_checked_target(
+    penalty: Penalty, name: str, shape: tuple[int, int], space: Space
+) -> Penalty:
+    target = np.array(penalty.target, dtype=float)
+    fits = target.ndim == 2 and len(target) <= shape[0] and target.shape[1] == shape[1]
+    if not fits or np.isinf(target).any() or np.isnan(target).all():
+        raise ValueError(
+            f"The target of {name} must have {shape[1]} columns and at most {shape[0]} rows, with "
+            f"finite numbers, and NaN only where unknown; it has shape {target.shape}."
+        )
+    known = ~np.isnan(target)
+    if isinstance(space, Simplex):
+        totals = space.totals(np.nan_to_num(target))
+        if (target < 0).any() or (known & (totals == 0)).any():
+            raise ValueError(f"Each row of the target of {name} must be a distribution.")
+        target = target / np.where(totals > 0, totals, 1)
+    weight = penalty.target_weight
+    if weight is not None and (np.shape(weight) != (len(target),) or np.any(np.less(weight, 0))):
+        raise ValueError(
+            f"The target_weight of {name} needs a number, not negative, for each row of its target."
+        )
+
+    def distances(A: Array) -> Array:
+        return known @ (A**2).T - 2 * np.nan_to_num(target) @ A.T
+
+    return replace(penalty, target=target, match_cost=penalty.match_cost or distances)
+
+
+def _unpacked(function: Callable[[Any, Array], Any], block: Block) -> Any:
+    return function(block.values, block.weights) if len(block.weights) else None
+
+
+def check_before_fit(
+    regularizer: Any, shape: tuple[int, int], feature_names: Array | None, space: Space
+) -> None:
+    """Let a regularizer refuse components of this shape, before any work is done."""
+    if hasattr(regularizer, "check_before_fit"):
+        regularizer.check_before_fit(shape, feature_names, space)
+
+
+def requires_y(regularizer: Any) -> bool:
+    return bool(getattr(regularizer, "requires_y", False))
+
+
+def for_text(regularizer: Any, analyze: Callable[[str], Sequence[str]]) -> Any:
+    """The regularizer, with any words of its own turned into a vectorizer's terms."""
+    return regularizer.for_text(analyze) if hasattr(regularizer, "for_text") else regularizer

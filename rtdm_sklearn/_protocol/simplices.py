@@ -1,0 +1,139 @@
+"""The space of components that hold one distribution for each question of a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.extend import defvjp, primitive
+
+from .._linalg.arrays import Array
+from .._linalg.tilting import MAX_TILT
+from .parameters import Parameters
+from .spaces import PseudoCounts, Scale, Simplex
+
+# Fixed: a class has become another once this share of its answers has changed.
+_CHANGED_ANSWERS = 0.25
+
+
+@primitive
+def _sums(values: Array, sizes: Array) -> Array:
+    return np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=-1)
+
+
+@primitive
+def _repeated(values: Array, sizes: Array) -> Array:
+    return np.repeat(values, sizes, axis=-1)
+
+
+defvjp(_sums, lambda _, values, sizes: lambda g: _repeated(g, sizes))
+defvjp(_repeated, lambda _, values, sizes: lambda g: _sums(g, sizes))
+
+
+@dataclass(frozen=True)
+class Simplices(Simplex):
+    """The columns form blocks, and each component is one distribution for each block.
+
+    A row answers some of the blocks, each with a single 1, or with a distribution if the answer is
+    uncertain. A pseudo-row answers each block as often as the real rows do. It costs the
+    Kullback-Leibler divergences of its answers from where they started.
+
+    ``sums(A)`` adds up each block along the last axis, ``repeated(A)`` gives each column its
+    block's value, and ``totals(A)`` does both. All three are differentiable.
+
+    Parameters
+    ----------
+    sizes : tuple of int
+        The number of columns in each block, in order.
+    """
+
+    sizes: tuple[int, ...]
+
+    of_words = False
+
+    @property
+    def n_distributions(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.array(self.sizes, dtype=np.intp)
+
+    def sums(self, values: Array) -> Array:
+        return _sums(values, self._sizes)
+
+    def repeated(self, values: Array) -> Array:
+        return _repeated(values, self._sizes)
+
+    def totals(self, components: Array) -> Array:
+        return self.repeated(self.sums(components))
+
+    def _shares(self, scale: Scale) -> Array:
+        """(D,) the share of all answers that each column's block holds."""
+        return self.totals(scale.mean) + 1e-9 / len(self.sizes)
+
+    def _tilt(self, reference: Array, offsets: Array, tokens: Array) -> tuple[Array, Array]:
+        """Tilted distributions, and their divergences, each counted for its block's ``tokens``."""
+        offsets = anp.clip(offsets, -MAX_TILT, MAX_TILT)
+        tilted = reference * anp.exp(offsets)
+        totals = self.totals(tilted)
+        rows = tilted / totals
+        return rows, anp.dot(rows * (offsets - anp.log(totals)), tokens)
+
+    def tilted_rows(self, components: Array, offsets: Array, scale: Scale) -> tuple[Array, Array]:
+        answered = np.minimum(scale.row_size * self._shares(scale), 1)
+        rows, costs = self._tilt(components, offsets, answered)
+        return rows * answered, costs
+
+    def precision(self, scale: Scale) -> Array:
+        return self._shares(scale) ** 2 * super().precision(scale)
+
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        # As one distribution over all the answers, a component has nothing to gain between blocks.
+        rows, shares = parameters.components, self._shares(scale)
+        centred = gradient - self.totals(rows * gradient)
+        if not np.abs(centred).max() > 1e-10 * np.abs(gradient).max():
+            return np.inf
+        shares = np.maximum(shares, 1 / (scale.n_samples * scale.row_size))
+        joint = parameters.replace(components=rows * shares)
+        return super().unit(centred / shares, joint, scale, n_pseudo)
+
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        changed = np.abs(components - plain.components) @ self._shares(scale) / 2
+        return bool(changed.max() > _CHANGED_ANSWERS)
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedAnswers(self, parameters, scale, n_pseudo)
+
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        return components, masses / len(self.sizes)
+
+    def noise(self, components: Array, scale: Scale) -> Array:
+        return components * (1 - components) / self._shares(scale) + 1e-12
+
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        shares = self._shares(scale)
+        return super().separation(first * shares, second * shares, scale)
+
+
+class _AddedAnswers(PseudoCounts):
+    """One row of distributions for each component, added to that component's expected answers."""
+
+    def __init__(
+        self, space: Simplices, parameters: Parameters, scale: Scale, n_pseudo: float
+    ) -> None:
+        self._space, self._rows = space, parameters.components
+        n_rows = n_pseudo / len(self._rows)
+        self._masses = np.full(len(self._rows), n_rows * scale.row_size)
+        self._tokens = self._masses[0] * space._shares(scale)
+        self._share = (n_rows / (n_rows + scale.n_samples * parameters.weights))[:, None]
+        self.start, self.origin = np.zeros_like(self._rows), np.log(self._rows)
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        rows, costs = self._space._tilt(self._rows, variables, self._tokens)
+        return anp.sum(costs), self._rows + self._share * (rows - self._rows)
+
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        return self._space._tilt(self._rows, variables, self._tokens)[0], self._masses

@@ -1,0 +1,288 @@
+"""Where components lie, and what follows from that alone: units, divergences, pseudo-counts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import autograd.numpy as anp
+import numpy as np
+
+from .._linalg.arrays import Array, normalize, ratio, row_dots, row_sums
+from .._linalg.tilting import tilt
+from .parameters import Parameters
+
+# Derived: at this many tokens, a pseudo-document's moments are those of its distribution.
+PSEUDO_LENGTH = 1e12
+# Tuned on the benchmark corpora: a distribution has collapsed if its cosine with its plain self
+# falls below the first, and its largest entry grows by more than the second.
+_SAME_DIRECTION = 0.98
+_PEAK_GROWTH = 1.3
+# Derived: enough halvings for a share to be exact to 1e-9.
+_BISECTIONS = 32
+
+
+class Scale(NamedTuple):
+    """How much evidence the real rows hold, and how noisy it is."""
+
+    n_samples: float
+    row_size: float  # the mean of `Space.row_sizes`
+    mean: Array  # (D,) the rows' mean, in the units of a component
+    variances: Array | None = None  # (K,) within each component and column; for `Real`
+    # Whether the model is defined at some components, where the space alone does not say.
+    allows: Callable[[Array], bool] = lambda components: True
+
+
+class PseudoCounts(ABC):
+    """Pseudo-data that join an M-step, as a function of free variables."""
+
+    start: Array
+    origin: Array  # what the variables are offsets from, in their own units
+
+    @abstractmethod
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        """Their cost, and the components (K, D). autograd traces it."""
+
+    @abstractmethod
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        """Where each component's pseudo-observations lie, and how many they are."""
+
+
+@dataclass(frozen=True)
+class Space(ABC):
+    # Whether rows and components are never negative. Such rows are held as CSR.
+    nonnegative: ClassVar[bool]
+    # Whether each component is a single distribution over all the columns.
+    of_words: ClassVar[bool] = False
+
+    @property
+    def n_distributions(self) -> int:
+        """In one component."""
+        return int(self.of_words)
+
+    @abstractmethod
+    def row_sizes(self, X: Array) -> Array:
+        """The number of observations in each row."""
+
+    @abstractmethod
+    def feature_scales(self, mean: Array) -> Array:
+        """What to multiply the columns by, so that their noise is about equal."""
+
+    def precision(self, scale: Scale) -> Array:
+        """(D,) what to multiply a component's squared errors by, so that they are about equal."""
+        return self.feature_scales(scale.mean) ** 2
+
+    @abstractmethod
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        """A natural ``lam`` for a penalty with this gradient; infinite if it cannot act."""
+
+    @abstractmethod
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        """Whether some component no longer resembles its plain self."""
+
+    @abstractmethod
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        """Pseudo-data that join the M-step which gave ``parameters``."""
+
+    @abstractmethod
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        """Rows and weights that hold ``masses`` observations at each of ``components``."""
+
+    @abstractmethod
+    def complete(self, target: Array, components: Array) -> Array:
+        """``target``, with what it does not know (NaN) taken from ``components``."""
+
+    @abstractmethod
+    def noise(self, components: Array, scale: Scale) -> Array:
+        """The variance of each entry of a component, as estimated from one observation."""
+
+    @abstractmethod
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        """For each pair of rows, the two Kullback-Leibler divergences of an observation, added."""
+
+    @abstractmethod
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        """For each row, the share of the way from ``start`` to ``end`` nearest to ``truth``."""
+
+
+@dataclass(frozen=True)
+class Simplex(Space):
+    """Rows are counts, and each component is a distribution over the columns.
+
+    A pseudo-row is a distribution too. It costs its tokens times its Kullback-Leibler divergence
+    from where it started.
+    """
+
+    nonnegative = True
+    of_words: ClassVar[bool] = True
+
+    def row_sizes(self, X: Array) -> Array:
+        return row_sums(X)
+
+    def totals(self, components: Array) -> Array:
+        """For each entry, the sum of the distribution that it belongs to. Differentiable."""
+        return anp.sum(components, axis=-1, keepdims=True)
+
+    def tilted_rows(self, components: Array, offsets: Array, scale: Scale) -> tuple[Array, Array]:
+        """Pseudo-rows for the moments, and the cost of each. Differentiable in ``offsets``."""
+        rows, divergences = tilt(components, offsets)
+        return PSEUDO_LENGTH * rows, scale.row_size * divergences
+
+    def feature_scales(self, mean: Array) -> Array:
+        # One over a count's standard deviation, with a ridge against the rarest columns.
+        return 1 / np.sqrt(mean + 1 / len(mean))
+
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        rows = parameters.components
+        centred = gradient - np.sum(rows * gradient, axis=1, keepdims=True)
+        spreads = np.sqrt(np.sum(rows * centred**2, axis=1))
+        if not spreads.max() > 1e-10 * np.sqrt(np.sum(rows * gradient**2, axis=1)).max():
+            return np.inf
+        spread = np.sqrt(np.mean(spreads[spreads > 1e-10 * spreads.max()] ** 2))
+        return float(scale.row_size * (scale.n_samples + n_pseudo) / (len(rows) * spread))
+
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        # Sharpening a component keeps its direction from the mean; shrinking to a column does not.
+        scales, centre = self.feature_scales(scale.mean), scale.mean * (len(components) > 1)
+        before, after = (plain.components - centre) * scales, (components - centre) * scales
+        lengths = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1)
+        turned = np.sum(before * after, axis=1) < _SAME_DIRECTION * lengths
+        peaked = components.max(axis=1) > _PEAK_GROWTH * plain.components.max(axis=1)
+        return bool((turned & peaked).any())
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedCounts(parameters, scale.n_samples * scale.row_size, n_pseudo * scale.row_size)
+
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        return PSEUDO_LENGTH * components, masses / PSEUDO_LENGTH
+
+    def complete(self, target: Array, components: Array) -> Array:
+        # A target knows nothing of other columns, not even how much of a component they make up.
+        unknown, known = np.isnan(target), np.nan_to_num(target)
+        factors = ratio(self.totals(components * ~unknown), self.totals(known))
+        return np.where(unknown, components, known * factors)
+
+    def noise(self, components: Array, scale: Scale) -> Array:
+        return components
+
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        # The second rows may be an extrapolation past the simplex's edge.
+        logs = np.log((np.maximum(second, 1e-3 * first) + 1e-30) / (first + 1e-30))
+        return np.sum((second - first) * logs, axis=1)
+
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        shares, move = np.full((len(start), 1), 0.5), end - start
+        for step in 0.5 ** np.arange(2, _BISECTIONS):
+            shares += step * np.sign(row_dots(truth, move / (start + shares * move)))
+        return shares[:, 0]
+
+
+@dataclass(frozen=True)
+class Real(Space):
+    """Rows are measurements, and each component is a point among them.
+
+    A pseudo-row is a point too. It costs half its squared move, in units of the spread within a
+    component.
+    """
+
+    nonnegative = False
+
+    def row_sizes(self, X: Array) -> Array:
+        return np.ones(X.shape[0])
+
+    def feature_scales(self, mean: Array) -> Array:
+        return np.ones(len(mean))
+
+    def unit(self, gradient: Array, parameters: Parameters, scale: Scale, n_pseudo: float) -> float:
+        deviation = np.sqrt(parameters.weights @ scale.variances)
+        pull = deviation * np.linalg.norm(gradient, axis=1).max()
+        return float((scale.n_samples + n_pseudo) / (len(gradient) * pull)) if pull else np.inf
+
+    def has_diverged(self, plain: Parameters, components: Array, scale: Scale) -> bool:
+        moves = np.mean((components - plain.components) ** 2, axis=1)
+        return bool((moves > plain.weights @ scale.variances).any())  # out of its own cluster
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedPoints(parameters, scale, n_pseudo)
+
+    def pseudo_rows(self, components: Array, masses: Array) -> tuple[Array, Array]:
+        return components, masses
+
+    def complete(self, target: Array, components: Array) -> Array:
+        return np.where(np.isnan(target), components, target)
+
+    def noise(self, components: Array, scale: Scale) -> Array:
+        assert scale.variances is not None
+        return np.broadcast_to(scale.variances[:, None], components.shape)
+
+    def separation(self, first: Array, second: Array, scale: Scale) -> Array:
+        return np.sum((first - second) ** 2, axis=1) / scale.variances
+
+    def best_shares(self, start: Array, end: Array, truth: Array) -> Array:
+        move = end - start
+        return np.clip(ratio(row_dots(truth - start, move), row_dots(move, move))[:, 0], 1e-9, 1)
+
+
+@dataclass(frozen=True)
+class Positive(Real):
+    """Rows are counts or sizes, and each component is a row of positive rates.
+
+    It acts like `Real`, but refinement moves a rate by factors, so that no penalty takes it to
+    zero or below.
+    """
+
+    def pseudo_counts(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> PseudoCounts:
+        return _AddedRates(parameters, scale, n_pseudo)
+
+
+class _AddedCounts(PseudoCounts):
+    """One distribution for each component, added to that component's expected counts."""
+
+    def __init__(self, parameters: Parameters, n_tokens: float, n_pseudo_tokens: float) -> None:
+        self._rows = normalize(np.ascontiguousarray(parameters.components))
+        self._tokens = n_pseudo_tokens / len(self._rows)
+        self._share = (self._tokens / (self._tokens + n_tokens * parameters.weights))[:, None]
+        self._kept = (1 - self._share) * self._rows
+        self.start = np.zeros_like(self._rows)
+        self.origin = np.log(self._rows)
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        rows, costs = tilt(self._rows, variables)
+        return self._tokens * anp.sum(costs), self._kept + self._share * rows
+
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        return tilt(self._rows, variables)[0], np.full(len(self._rows), self._tokens)
+
+
+class _AddedPoints(PseudoCounts):
+    """One point for each component, averaged into that component's mean."""
+
+    def __init__(self, parameters: Parameters, scale: Scale, n_pseudo: float) -> None:
+        assert scale.variances is not None
+        self._means, deviations = parameters.components, np.sqrt(scale.variances)
+        self._weight = n_pseudo / len(self._means)
+        self._share = (self._weight / (self._weight + scale.n_samples * parameters.weights))[
+            :, None
+        ]
+        self._deviations, self.start = deviations[:, None], np.zeros_like(self._means)
+        self.origin = self._means / self._deviations
+
+    def _moves(self, variables: Array) -> Array:
+        return self._deviations * variables
+
+    def evaluate(self, variables: Array) -> tuple[Array, Array]:
+        cost = self._weight / 2 * anp.sum(variables**2)
+        return cost, self._means + self._share * self._moves(variables)
+
+    def observations(self, variables: Array) -> tuple[Array, Array]:
+        return self._means + self._moves(variables), np.full(len(variables), self._weight)
+
+
+class _AddedRates(_AddedPoints):
+    """The same, but a move of one deviation multiplies a rate where it would add to a mean."""
+
+    def _moves(self, variables: Array) -> Array:
+        logs = variables * (self._deviations / (self._means + self._deviations))
+        return self._means * anp.expm1(logs)

@@ -1,0 +1,121 @@
+"""Spreads a few labels over documents or answers, by rounds of naive Bayes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from .._linalg.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
+from .._protocol.parameters import assign
+from .._protocol.penalty import Context
+from .._protocol.simplices import Simplices
+
+# Tuned on newsgroups A: the rounds; the smoothing of each word; and the weight of all
+# the unlabelled rows in the first round, against that of the labelled.
+_TEXT_ROUNDS = 12
+_SMOOTHING = 0.05
+_FIRST_WEIGHT = 0.5
+# Fixed, as for seeds: a class weighs this many times the tokens that it came from.
+_HOLD = 20.0
+
+
+def _occurrences(X: Sparse, weights: Array) -> tuple[Array, Array]:
+    return weights @ with_values(X, np.minimum(X.data, 1)), weights @ X
+
+
+def _features(rarity: Array, X: Sparse) -> Sparse:
+    values = np.log1p(X.data) * rarity[X.indices]
+    lengths = np.sqrt(row_sums(with_values(X, values**2)))
+    return with_values(X, ratio(values, per_entry(X, lengths)))
+
+
+def _opinions(rarity: Array, logs: Array, X: Sparse) -> Array:
+    return softmax(_features(rarity, X) @ logs.T, axis=1)
+
+
+def _sums(rarity: Array, shares: Callable, X: Sparse, weights: Array) -> tuple[Array, Array]:
+    members = shares(X).T * weights
+    return members @ _features(rarity, X), members @ row_sums(X)
+
+
+def _first(n_classes: int, shares: Callable, X: Sparse) -> Array:
+    return shares(X)[:, :n_classes]
+
+
+def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
+    """Each class's topic, the rows that it weighs, and how far any row belongs to it."""
+    assert context.labelled is not None
+    X, weights, codes, classes = context.labelled
+    size, n_classes = len(context.components), len(classes)
+    n_containing, totals = context.sum_rows(_occurrences)
+    rarity = 1 + np.log((1 + context.n_samples) / (1 + n_containing))
+    own = np.eye(size)[:, codes] * weights
+    given, found = own @ _features(rarity, X), 0.0
+    used = np.minimum(n_containing + given.sum(axis=0), 1) + 1 / len(totals)
+    unlabelled = np.geomspace(
+        min(_FIRST_WEIGHT * weights.sum() / context.n_samples, 1), 1, _TEXT_ROUNDS
+    )
+    if n_classes < size:  # each class starts from a plain topic, and the others compete with them
+        order = assign(-normalize(own[:n_classes]) @ context.transform(X))
+        found = context.sum_rows(partial(_sums, rarity, context.transform))[0][order]
+        given = given * context.n_samples / size / max(own.sum(axis=1).max(), 1) / 10 + given
+        unlabelled = np.ones(_TEXT_ROUNDS // 4)
+    for weight in unlabelled:
+        counts = given + found
+        counts *= ratio(counts.sum() / size, counts.sum(axis=1, keepdims=True))  # equally sure
+        shares = partial(_opinions, rarity, np.log(normalize(counts + _SMOOTHING * used)))
+        found, tokens = context.sum_rows(partial(_sums, rarity, shares))
+        found = weight * found
+    counts = (given + found)[:n_classes] + _SMOOTHING * used
+    # Back from tf-idf to tokens: each word regains the frequency that it has in the corpus.
+    everything = (given + found).sum(axis=0) + size * _SMOOTHING * used
+    unseen = 1 - np.minimum(n_containing, 1)  # together, as frequent as the words of one row
+    n_single = np.maximum(1 - np.abs(n_containing - 1), 0).sum()
+    added = 0.5 * used + unseen * min(n_single / max(unseen.sum(), 1), 0.5)
+    topics = normalize(counts / everything * (totals + added))
+    rows = _HOLD * (
+        tokens[:n_classes] / totals.sum() * context.n_samples + own.sum(axis=1)[:n_classes]
+    )
+    return topics, rows, partial(_first, n_classes, shares) if n_classes < size else None
+
+
+# Fixed: the rounds, the counts added to each answer, and how many times the rows
+# that it came from a class weighs.
+_ANSWER_ROUNDS = 12
+_ANSWER_COUNT = 0.5
+_ANSWER_HOLD = 20.0
+
+
+def _answer_opinions(components: Array, weights: Array, X: Sparse) -> Array:
+    return softmax(X @ np.log(components).T + np.log(weights), axis=1)
+
+
+def _counts(shares: Callable, X: Sparse, weights: Array) -> tuple[Array, Array]:
+    members = shares(X) * weights[:, None]
+    return (X.T @ members).T, members.sum(axis=0)
+
+
+def spread_over_answers(context: Context) -> tuple[Array, Array, None]:
+    """Each class's distributions, and the rows that they weigh."""
+    assert context.labelled is not None and isinstance(context.space, Simplices)
+    X, weights, codes, classes = context.labelled
+    size, n_classes = len(context.components), len(classes)
+    own = np.eye(size)[codes] * weights[:, None]
+    # Each class starts from its labelled rows, and each spare component from the plain fit.
+    order = assign(-normalize(own.T[:n_classes]) @ context.transform(X))
+    counts, rows = (each[order] for each in context.sum_rows(partial(_counts, context.transform)))
+    is_spare, given = np.arange(size) >= n_classes, (X.T @ own).T
+    # The other rows gain their say slowly, or they would lead the classes away from the labels.
+    says = np.geomspace(min(weights.sum() / context.n_samples, 1), 1, _ANSWER_ROUNDS)
+    for say in [0.0, *says]:
+        say = np.where(is_spare, 1, say)
+        total = given + say[:, None] * counts + _ANSWER_COUNT
+        components, sizes = total / context.space.totals(total), own.sum(axis=0) + say * rows
+        shares = partial(
+            _answer_opinions, components, normalize(sizes / np.maximum(say, says[0]) + 1)
+        )
+        counts, rows = context.sum_rows(partial(_counts, shares))
+    return components[:n_classes], _ANSWER_HOLD * sizes[:n_classes], None
