@@ -36,7 +36,7 @@ from ._protocol.penalty import check_before_fit, requires_y
 from ._protocol.solver import Solver, Warnings
 from ._protocol.spaces import Space
 from ._protocol.stream import Stream, Streamer, Update
-from .exceptions import DataWarning
+from .exceptions import DataWarning, IdentifiabilityWarning
 
 Self = TypeVar("Self", bound="MomentEstimator")
 # Fixed: how many more eigenvalues than components `spectrum_` shows.
@@ -389,7 +389,9 @@ class MomentEstimator(
         if not result.loop_converged:
             message = f"The pseudo-data were still improving after max_iter={self.max_iter} steps."
             found += (ConvergenceWarning(f"{message} Raise max_iter or tol."),)
-        if not (settings.rounds or result.em_converged):
+        # Where the data do not determine the model, EM may drift for ever, and that has been said.
+        is_explained = any(isinstance(each, IdentifiabilityWarning) for each in found)
+        if not (settings.rounds or result.em_converged or is_explained):
             message = f"Refinement had not converged after {result.n_rounds} rounds."
             remedy = "Lower n_components, or for more rounds, set refine_iter to a larger number."
             found += (ConvergenceWarning(f"{message} {remedy}"),)

@@ -34,7 +34,7 @@ _SEARCH_LEAD = 0.1
 _MAX_REARRANGEMENTS = 40
 # Fixed: the longest extrapolation, in rounds; the most that it may change the log of a positive
 # number; and the nats that it may seem to lose, since a prior is no part of the score.
-_LONGEST_LEAP = 30.0
+_LONGEST_LEAP = 100.0
 _LARGEST_LOG_CHANGE = 3.0
 _LEAP_SLACK = 0.5
 
@@ -111,28 +111,25 @@ class EMRun:
     ) -> None:
         self._solver, self._data, self._prior, self.penalize = solver, data, prior, penalize
         self.start = self.last = start
+        self.n_rounds = 0
         self._scale = solver.scale(data, start.parameters)
-        self._size = self._scale.n_samples * self._scale.row_size
+        self.size = self._scale.n_samples * self._scale.row_size
         self._scores: list[float] = []
         self._weights: list[Array] = []
         self._iterates: list[Parameters] = []  # since the last extrapolation
 
     @property
-    def n_rounds(self) -> int:
-        return len(self._scores)
-
-    @property
     def objective(self) -> float:
         """Rounded, so that rounding does not choose between two starts that end alike."""
         loss = self.penalize.history[-1].loss if self.penalize else 0.0
-        return round(self.last.score - loss / self._size, 6)
+        return round(self.last.score - loss / self.size, 6)
 
     @property
     def converged(self) -> bool:
         if self.last.converged is not None:
             return self.n_rounds > 0 and self.last.converged
         stride = 3 if self._solver.extrapolates else 1  # an extrapolation comes every third round
-        if self.n_rounds <= 2 * stride:
+        if len(self._scores) <= 2 * stride:
             return False
         gains = np.diff(self._scores[-1 - 2 * stride :: stride])
         # A penalty may rightly lower the score. A target whose mass is learned may not.
@@ -158,7 +155,7 @@ class EMRun:
         leap, self._iterates = _extrapolated(self._solver.model.space, self._iterates), []
         if self._scale.allows(leap.components):
             trial = self._step(self.last._replace(parameters=leap))
-            if trial.score > self.last.score - _LEAP_SLACK / self._size:
+            if trial.score > self.last.score - _LEAP_SLACK / self.size:
                 return trial
         return self._step(self.last)
 
@@ -167,7 +164,7 @@ class EMRun:
         for _ in self._solver.track(range(self.n_rounds, rounds or limit), "likelihood"):
             if rounds is None and self.converged:
                 break
-            self.last = self._next()
+            self.last, self.n_rounds = self._next(), self.n_rounds + 1
             self._scores.append(self.last.score)
             self._weights.append(self.last.parameters.weights)
         return self
@@ -183,24 +180,31 @@ class EMRun:
         return replace(result, last=last, n_rounds=self.n_rounds, em_converged=self.converged)
 
 
+def _leader(runs: Sequence[EMRun], rounds: int | None) -> EMRun:
+    """The run that leads after a few rounds. The first one wins a tie."""
+    if len(runs) == 1:
+        return runs[0]
+    limit = min(rounds or _TRIAL_ROUNDS, _TRIAL_ROUNDS)
+    return max((run.run(None, limit) for run in runs), key=lambda run: run.objective)
+
+
 def race(runs: Sequence[EMRun], rounds: int | None) -> EMRun:
-    """The run that leads after a few rounds, taken to its end. The first one wins a tie."""
-    if len(runs) > 1:
-        runs = [run.run(rounds and min(rounds, _TRIAL_ROUNDS), _TRIAL_ROUNDS) for run in runs]
-        runs = [max(runs, key=lambda run: run.objective)]
-    return runs[0].run(rounds)
+    return _leader(runs, rounds).run(rounds)
 
 
 def best_run(solver: Solver, data: Data, starts: Sequence[Round], rounds: int | None) -> EMRun:
-    """EM with no prior. A run to convergence then tries to leave its local maximum."""
-    best = race([EMRun(solver, data, start) for start in starts], rounds)
-    n_failed, searches = 0, rounds is None and data.previous is None
-    for _ in range(_MAX_REARRANGEMENTS * searches):
+    """EM with no prior. Once it has converged, it tries to leave its local maximum."""
+    limit, n_failed = rounds or MAX_ROUNDS, 0
+    best = _leader([EMRun(solver, data, start) for start in starts], rounds).run(None, limit)
+    for _ in range(_MAX_REARRANGEMENTS if data.previous is None else 0):
+        if rounds and best.n_rounds + _SEARCH_ROUNDS > rounds:
+            break
         if (start := solver.rearranged(data, best.last.parameters, n_failed)) is None:
             break
         trial = EMRun(solver, data, Round(start)).run(None, _SEARCH_ROUNDS)
-        if (trial.last.score - best.last.score) * trial._size > _SEARCH_LEAD:
-            best, n_failed = trial.run(None), 0
+        if (trial.last.score - best.last.score) * trial.size > _SEARCH_LEAD:
+            trial.n_rounds += best.n_rounds
+            best, n_failed = trial.run(None, rounds or trial.n_rounds + MAX_ROUNDS), 0
         else:
             n_failed += 1
-    return best
+    return best.run(rounds) if rounds else best

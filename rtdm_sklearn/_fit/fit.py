@@ -16,6 +16,7 @@ from .._protocol.parameters import NotIdentified, Parameters, match_components
 from .._protocol.penalty import Context, Penalty
 from .._protocol.prior import has_target, pulled, scaled
 from .._protocol.solver import Data, Solver
+from .._protocol.spaces import Simplex
 from ..exceptions import IdentifiabilityWarning, RegularizerWarning
 from .em import EMRun, PenalizedStep, race
 from .loop import Diverged, check_divergence, make_adam, optimize_pseudo_data
@@ -24,9 +25,9 @@ from .plan import DELIBERATE, Fault, Plan, make_plan
 from .result import Report, Result, Settings, Step
 
 # Tuned on the paper's figure 5: the share of what the loop won that refinement may give back, and
-# the places that are tried on the way back to the loop's answer.
+# the shares of the way back that are tried to keep the rest.
 _GIVEN_BACK = 0.1
-_WAY_BACK = np.linspace(0, 1, 21)
+_SHARES = np.linspace(0, 1, 11)
 # Fixed: pseudo-data are spent when the penalty has gained this many times their cost, where twice
 # is usual, while it still has this share of its slope.
 _SPENT = 50.0
@@ -133,12 +134,12 @@ def refine(plain: PlainFit, result: Result, penalty: Penalty | None, plan: Plan)
     run = plan.weighed if plan.is_weighed else None
     run = run or race([EMRun(solver, data, s, prior, penalized()) for s in starts], plan.rounds)
     refined = run.finished(result, before)
+    if plan.loop and not (plan.weighed or run.start is starts[0]):
+        return refined  # it is another maximum than the loop's, so there is no way between them
     if plan.loop:
-        return (
-            refined
-            if plan.weighed or run.start is not starts[0]
-            else _keeping(plain, result, refined, penalty, plan)
-        )
+        free = plan.weighed.last if plan.weighed else plain.refined.last
+        usual = _ordered(free.parameters, plain, penalty)
+        return refined.at(_keeping(plain, result.parameters, refined.parameters, usual, plan))
     check_divergence(plain, plan, refined.parameters.components)
     if plan.observations:
         rows = pulled(
@@ -153,27 +154,34 @@ def refine(plain: PlainFit, result: Result, penalty: Penalty | None, plan: Plan)
 
 
 def _keeping(
-    plain: PlainFit, loop: Result, refined: Result, penalty: Penalty, plan: Plan
-) -> Result:
+    plain: PlainFit, loop: Parameters, refined: Parameters, free: Parameters, plan: Plan
+) -> Parameters:
     """``refined``, moved back towards the loop's answer until it has kept what the loop won.
 
     Pseudo-counts can only add to an M-step, so they hold less than pseudo-rows win in the moments.
+    ``free`` is what refinement gives without the penalty.
     """
-    free = _ordered(plain.refined.parameters, plain, penalty)
-    start, reached, usual = (
-        float(penalty.value(p.components)) for p in (plain.parameters, loop.parameters, free)
-    )
-    won = max(start - reached, 0)
-    goal = max(reached, usual - won) + _GIVEN_BACK * won
-    places = [refined.parameters.toward(loop.parameters, share) for share in (0, 1)]
-    if not won or penalty.value(places[0].components) <= goal:
+    assert plan.penalized is not None
+    value, space = plan.penalized.penalty, plain.solver.model.space
+    start = plan.aim(plan.strength) if plan.aim else plain.parameters.components
+    won = max(value(start) - value(loop.components), 0)
+    goal = max(value(loop.components), value(free.components) - won) + _GIVEN_BACK * won
+    if not won or value(refined.components) <= goal:
         return refined
-    values = [
-        penalty.value(places[0].components + share * (places[1].components - places[0].components))
-        for share in _WAY_BACK
-    ]
-    share = np.interp(-goal, -np.minimum.accumulate(values), _WAY_BACK)
-    return refined.at(refined.parameters.toward(loop.parameters, share))
+    # Entries that the penalty ignores stay as refinement left them.
+    move = (
+        loop.components[match_components(refined.components, loop.components)] - refined.components
+    )
+    move *= gradient_at(value, refined.components) != 0
+
+    def moved(share: float) -> Array:
+        components = refined.components + share * move
+        return components / space.totals(components) if isinstance(space, Simplex) else components
+
+    values = np.array([value(moved(share)) for share in _SHARES])
+    best = int(np.argmin(np.maximum(values, goal)))  # the first that reaches the goal, if any does
+    near = slice(max(best - 1, 0), best + 1)
+    return refined.replace(components=moved(np.interp(-goal, -values[near], _SHARES[near])))
 
 
 def _likelihood_loss(plain: PlainFit, result: Result, plan: Plan) -> float:

@@ -219,6 +219,7 @@ def _loop_for_targets(
         reference = plan.weighed.finished(plain.result, plain.moments).parameters
         target = targets.prior(NO_PRIOR, 1.0).learned
         learned = targets.for_moments(target, reference)
+        reference = plain.parameters.toward(reference, min(plan.strength, 1))
     observations, n_pseudo = targets.all_observations(learned), plan.n_pseudo
     if observations and not is_set:
         masses = sum(each.masses for each in observations)

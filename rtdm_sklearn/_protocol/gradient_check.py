@@ -10,8 +10,8 @@ import autograd.numpy as anp
 import autograd.scipy.special  # noqa: F401  (registers gradients for scipy's ufuncs)
 import numpy as np
 from autograd import grad
-from autograd.extend import defvjp, primitive
-from autograd.tracer import Node, getval, trace
+from autograd.extend import VJPNode, defvjp, primitive
+from autograd.tracer import Node, getval, notrace_primitives, trace
 
 from .._linalg.arrays import Array
 
@@ -49,6 +49,9 @@ class _EntryCounter(Node):
 
     def initialize_root(self) -> None:
         self._n_read, self._totals = 0, [0]
+
+
+notrace_primitives[_EntryCounter] = notrace_primitives[VJPNode]  # comparisons and the like
 
 
 def gradient_at(value: Callable[[Array], Array], components: Array) -> Array:

@@ -25,7 +25,7 @@ _CLASSES = (
 )
 # For each record of a stream's summary: a field's name in format 1, and in format 2.
 _SUMMARY_FIELDS = {
-    "CorpusStats": {
+    "Census": {
         "n_rows": "n_rows",
         "n_filled": "n_filled_rows",
         "log_length": "log_lengths",

@@ -22,8 +22,6 @@ from .tails import Tails, likeliest_tails
 # Fixed: the most rounds that fit variances and weights alone, and the change that ends them.
 _CALIBRATION_ROUNDS = 10
 _CALIBRATED = 0.02
-# Tuned on six everyday tables: the steps that the closing round takes on the shrinkage.
-_CLOSING_STEPS = 2
 
 
 class GaussianState(NamedTuple):
@@ -66,14 +64,12 @@ class GaussianEM(NamedTuple):
         )
 
     def _shrinkage(
-        self, evidence: Scatters, sums: Sums, state: GaussianState, closing: bool
+        self, evidence: Scatters, sums: Sums, state: GaussianState, chooses: bool
     ) -> Shrinkage:
         data, n_rounds = self.data, state.n_rounds
         if self.shape == "spherical":
             return Shrinkage(ridge=self.reg_covar + 1e-3 * data.floor)
-        # It is chosen in rounds 2, 3, 5, 9 and so on, so that EM ends; and only for Gaussians.
-        is_due = n_rounds <= 2 or not (n_rounds - 1) & (n_rounds - 2)
-        if not (closing or (is_due and not (state.tails and state.tails.weight))):
+        if not chooses:
             return state.shrinkage
         assert state.clusters is not None
         ridge = shrinkage.ridge_for(state.clusters, sums.fourth, data.centre, data.floor)
@@ -81,9 +77,7 @@ class GaussianEM(NamedTuple):
         if n_rounds < 2:
             return last if data.carried is None else state.shrinkage
         points = data.screening.points
-        chosen = last
-        for _ in range(_CLOSING_STEPS if closing else 1):
-            chosen = shrinkage.choose(self.shape, evidence, sums.fourth, chosen, points, state.held)
+        chosen = shrinkage.choose(self.shape, evidence, sums.fourth, last, points, state.held)
         if data.carried is None or data.shrinkage is None:
             return chosen
         # Only a stream's rows at hand can be left out, so their choice counts by their share.
@@ -93,9 +87,12 @@ class GaussianEM(NamedTuple):
     def step(self, last: Round, prior: MStepPrior, moves_means: bool = True) -> Round:
         data, density = self.data, self.density(last.parameters)
         state: GaussianState = last.state or self.first_state(last.memory)
-        step = EStep(
-            density, state.tails, not last.closing, state.influence, prior.gate, moves_means
-        )
+        # The shrinkage is chosen in rounds 2, 3, 5, 9 and so on, so that EM ends. It is judged as
+        # for Gaussians, so those rounds lighten no row, and nor does the closing one.
+        n_rounds = state.n_rounds
+        is_due = n_rounds <= 2 or not (n_rounds - 1) & (n_rounds - 2)
+        chooses = last.closing or (is_due and self.shape != "spherical")
+        step = EStep(density, state.tails, not chooses, state.influence, prior.gate, moves_means)
         sums, held = self.sums(step, state.held)
         counts, means, scatters = clusters = sums.clusters(density.means)
         learned, cost, freedom = None, 0.0, clusters.freedom if moves_means else counts
@@ -113,7 +110,7 @@ class GaussianEM(NamedTuple):
             Clusters(counts, means, scatters), freedom + rows, counts + masses + 1e-9
         )
         chosen = self._shrinkage(
-            evidence, sums, state._replace(clusters=clusters, held=held), last.closing
+            evidence, sums, state._replace(clusters=clusters, held=held), chooses
         )
         found = shaped(
             self.shape,

@@ -96,7 +96,7 @@ def dense_sketch(counts: Array, tokens: Array, basis: Array) -> TopicSketch:
     """The sketch of a few dense rows, in a form that autograd can trace."""
     length = anp.sum(counts, axis=1)
     sizes = getval(length)
-    is_endless = sizes.min(initial=np.inf) > PSEUDO_LENGTH / 2  # no token is then drawn twice
+    is_endless = (sizes > PSEUDO_LENGTH / 2).all()  # no token is then drawn twice
     shares, weights, draws = tokens * np.array([sizes > 0, sizes >= 2, sizes >= 3]), [], 1.0
     for order, share in enumerate(shares):
         draws = draws * anp.where(share > 0, length - order, 1.0)

@@ -74,8 +74,9 @@ def _line_search(data: Corpus, start: Parameters, end: Round) -> Parameters:
     slope = final - first + bend
     share = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else float(slope > bend)
     # A topic that is held elsewhere leaves the moments' other topics out of date.
-    given = end.state.prior.given.sum(axis=0)
-    held = np.max(given / (given + end.state.tokens + 1))
+    prior = end.state.prior
+    masses = prior.given.sum(axis=0) + prior.masses[TARGET:].sum(axis=0)
+    held = np.max(masses / (masses + end.state.tokens + 1))
     return start.toward(refined, max(share, held, clear))
 
 
