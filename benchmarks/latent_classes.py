@@ -39,9 +39,11 @@ def run_planted(report: Report) -> None:
         for seed in _SEEDS:
             truth = draw_profiles(seed, 3, _SIZES)
             few, many = (draw_answers(seed, truth, _SIZES, n, missing)[0] for n in (2000, 200_000))
-            fits = [RegularizedTensorLatentClass(3).fit(X) for X in (few, many)]
+            fits = [RegularizedTensorLatentClass(3, refine_iter=0).fit(X) for X in (few, many)]
             errors.append([l2_error(truth, fit.components_) for fit in fits])
-            pulled = RegularizedTensorLatentClass(3, regularizer=Transfer(truth)).fit(few)
+            pulled = RegularizedTensorLatentClass(
+                3, regularizer=Transfer(truth), refine_iter=0
+            ).fit(few)
             gaps.append(invariant_gap(pulled, few))
         small, large = np.transpose(errors)
         rows.append(

@@ -112,9 +112,9 @@ class MixtureMixin:
             gain = 2 * (source.rows.sum(partial(log_likelihood, model, reached)) - total)
             if gain > cost / len(parameters.weights):
                 message = (
-                    "This fit is short of the likelihood's maximum: a few rounds of EM would lower "
+                    "This fit is not refined to the likelihood's maximum: a few rounds would lower "
                     f"the criterion by {gain:.0f}, more than a component costs. To compare values "
-                    'of n_components, leave refine_iter at "auto".'
+                    'of n_components, set refine_iter="auto".'
                 )
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return float(cost - 2 * total)

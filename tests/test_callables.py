@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
+from rtdm_sklearn.base import Real
 from rtdm_sklearn.exceptions import RegularizerWarning
 from rtdm_sklearn.regularizers import DirichletSparsity, GaussianPrior, Penalty
 
@@ -75,7 +76,7 @@ def test_a_penalty_on_one_row_keeps_its_row(counts):
 
 
 def test_a_reward_for_extremes_does_not_wreck_the_model(bbc):
-    model = LDA(5, regularizer=lambda A: -anp.sum(A**2)).fit(bbc.counts)
+    model = LDA(5, refine_iter=0, regularizer=lambda A: -anp.sum(A**2)).fit(bbc.counts)
     assert np.sum(model.components_**2) > 1.1 * np.sum(model.unregularized_components_**2)
     assert matched_accuracy(bbc.labels, model.transform(bbc.counts)) > 0.88
 
@@ -92,12 +93,9 @@ def test_a_huge_lam_warns_that_the_fit_was_sacrificed(case):
 
 def test_the_hooks(points, means):
     class NearestFirst:
-        def summarize(self, X, sample_weight, feature_names):
-            return sample_weight @ X
-
         def bind(self, context):
-            assert_allclose(context.summary, points.sum(axis=0))
-            assert (context.kind, context.n_samples, context.n_pseudo) == ("mixture", 600, 150)
+            assert_allclose(context.sum_rows(lambda X, weights: weights @ X), points.sum(axis=0))
+            assert (context.space, context.n_samples, context.n_pseudo) == (Real(), 600, 150)
 
             def value(A):
                 return anp.sum((A[0] - means[2]) ** 2)

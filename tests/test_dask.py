@@ -94,6 +94,8 @@ def test_losing_a_worker_does_not_change_the_answer(counts, monkeypatch):
 
         monkeypatch.setattr(DaskRows, "sweep", stop_one_midway)
         model = LDA(3, refine_iter=4).fit(da.from_array(counts, chunks=(50, -1)))
-        client.wait_for_workers(2, timeout=60)  # a replacement that is still starting would stall the close
+        client.wait_for_workers(
+            2, timeout=60
+        )  # a replacement that is still starting would stall the close
     assert len(calls) == 1 + 4  # the first shares, then the rounds
     assert_allclose(model.components_, LDA(3, refine_iter=4).fit(counts).components_, atol=1e-9)

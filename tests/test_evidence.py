@@ -37,13 +37,13 @@ def test_refinement_reports_its_rounds(case):
 
 def test_auto_reaches_what_many_rounds_reach_on_real_data(data):
     X = load_points(data, "pendigits")[0][::4]
-    short, whole, long = (GMM(10, refine_iter=n).fit(X).score(X) for n in (1, "auto", 300))
+    short, whole, long = (GMM(10, refine_iter=n).fit(X).score(X) for n in (0, "auto", 300))
     assert whole > short + 0.5
     assert whole > long - 0.05
 
 
 def test_auto_warns_if_it_gives_up(counts, monkeypatch):
-    monkeypatch.setattr(refine.Ascent.run, "__defaults__", (2,))
+    monkeypatch.setattr(refine, "MAX_ROUNDS", 2)
     with warns_once(ConvergenceWarning, "after 2 rounds"):
         assert not LDA(3, refine_iter="auto").fit(counts).converged_
 
@@ -68,7 +68,7 @@ def test_a_set_smoothing_is_the_dirichlet_prior(counts):
         expected = (counts[:20].sum(axis=0) + 7) / (1000 + 7 * 60)
         assert_allclose(model.components_[0], expected, atol=1e-12 if refine_iter else 3e-3)
         assert model.topic_word_prior_ == pytest.approx(7)
-    assert LDA(3).fit(counts).topic_word_prior_ == 0.05
+    assert LDA(3, refine_iter=0).fit(counts).topic_word_prior_ == 0.05
 
 
 def test_learned_smoothing_follows_the_planted_one():
@@ -83,7 +83,9 @@ def test_learned_smoothing_follows_the_planted_one():
 
 
 def test_learned_smoothing_keeps_the_invariant(counts):
-    model = LDA(3, regularizer=AntiCorrelation(), topic_word_prior="auto").fit(counts[:60])
+    model = LDA(3, refine_iter=0, regularizer=AntiCorrelation(), topic_word_prior="auto").fit(
+        counts[:60]
+    )
     assert invariant_gap(model, counts[:60]) < 1e-6
 
 
@@ -102,7 +104,7 @@ def test_learned_smoothing_helps_on_few_real_rows(bbc):
     train, test = bbc.counts[::44], bbc.counts[1::4]
     plain, fixed, learned = (
         held_out_nats(LDA(5, **settings).fit(train).components_, test)
-        for settings in ({}, {"refine_iter": 10, "topic_word_prior": 0.05}, {"refine_iter": "auto"})
+        for settings in ({"refine_iter": 0}, {"refine_iter": 10, "topic_word_prior": 0.05}, {})
     )
     assert learned > max(plain, fixed) + 0.05
 

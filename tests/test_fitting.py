@@ -26,7 +26,9 @@ def shifted(truth):
 
 def test_invariant(case):
     kind, X, truth = case
-    model = kind(3, regularizer=Transfer(shifted(truth)), n_pseudo=150, random_state=0).fit(X)
+    model = kind(
+        3, refine_iter=0, regularizer=Transfer(shifted(truth)), n_pseudo=150, random_state=0
+    ).fit(X)
     assert relative_gap(model.unregularized_components_, model.components_) > 0.02
     assert invariant_gap(model, X) < 1e-6
     history = model.history_
@@ -41,7 +43,7 @@ def test_invariant(case):
 def test_invariant_on_wide_real_text(bbc, alpha0):
     seeds = SeedWords([["film"], ["match"], ["shares"]])
     X = bbc.counts[::4]
-    model = LDA(5, regularizer=seeds, feature_names=bbc.words, alpha0=alpha0).fit(X)
+    model = LDA(5, refine_iter=0, regularizer=seeds, feature_names=bbc.words, alpha0=alpha0).fit(X)
     assert relative_gap(model.unregularized_components_, model.components_) > 0.05
     assert invariant_gap(model, X) < 1e-3
 
@@ -50,7 +52,7 @@ def test_invariant_on_a_wide_real_mixture(data):
     X, y = load_points(data, "mnist5k")
     known = Transfer([X[y == digit].mean(axis=0) for digit in range(4)])
     with quiet():
-        model = GMM(6, regularizer=known, random_state=0).fit(X[::3])
+        model = GMM(6, refine_iter=0, regularizer=known, random_state=0).fit(X[::3])
     assert relative_gap(model.unregularized_components_, model.components_) > 0.05
     assert invariant_gap(model, X[::3]) < 1e-3
 
@@ -58,8 +60,8 @@ def test_invariant_on_a_wide_real_mixture(data):
 @pytest.mark.parametrize("off", [{"n_pseudo": 0}, {"lam": 0}, {"regularizer": None}])
 def test_ways_to_the_plain_fit(case, off):
     kind, X, _ = case
-    model = kind(3, **{"regularizer": AntiCorrelation()} | off).fit(X)
-    assert_array_equal(model.components_, kind(3).fit(X).components_)
+    model = kind(3, refine_iter=0, **{"regularizer": AntiCorrelation()} | off).fit(X)
+    assert_array_equal(model.components_, kind(3, refine_iter=0).fit(X).components_)
     assert_array_equal(model.components_, model.unregularized_components_)
     assert model.n_iter_ == 1
     assert model.pseudo_data_.shape == (0, X.shape[1])
@@ -67,10 +69,15 @@ def test_ways_to_the_plain_fit(case, off):
 
 def test_meaning_of_n_pseudo_lam_and_strength(points, means):
     def fit(**settings):
-        return GMM(3, regularizer=Transfer(means), random_state=0, **settings).fit(points)
+        return GMM(3, refine_iter=0, regularizer=Transfer(means), random_state=0, **settings).fit(
+            points
+        )
 
     assert [fit(n_pseudo=n).n_pseudo_ for n in (1, 0.5, 1.0)] == [1, 300, 600]
-    assert GMM(3, regularizer=AntiCorrelation(), random_state=0).fit(points).n_pseudo_ == 150
+    assert (
+        GMM(3, refine_iter=0, regularizer=AntiCorrelation(), random_state=0).fit(points).n_pseudo_
+        == 150
+    )
     assert fit(n_pseudo=3000).pseudo_weights_.sum() == pytest.approx(3000)
     assert len(fit(n_pseudo=3000).pseudo_data_) <= 32
     assert fit(lam=2.0, strength=3).lam_ == 6
@@ -90,7 +97,7 @@ def test_neither_scale_nor_offset_of_a_penalty_matters(case):
 
 def test_running_out_of_steps_warns(counts):
     with warns_once(ConvergenceWarning, "max_iter=3"):
-        model = LDA(3, regularizer=AntiCorrelation(), max_iter=3).fit(counts)
+        model = LDA(3, refine_iter=0, regularizer=AntiCorrelation(), max_iter=3).fit(counts)
     assert not model.converged_
     assert invariant_gap(model, counts) < 1e-6
 
@@ -181,9 +188,9 @@ def test_fallback_keeps_the_penalty():
     truth = 6 * np.array([[0, 0], [1, 0], [0, 1], [1, 1], [2.0, 2]])
     X = draw_points(0, truth, 200)[0]
     with warns_once(IdentifiabilityWarning, "n_components=5 exceeds n_features=2"):
-        plain = GMM(5).fit(X)
+        plain = GMM(5, refine_iter=0).fit(X)
     with warns_once(IdentifiabilityWarning, "penalty kept"):
-        model = GMM(5, regularizer=Transfer(truth)).fit(X)
+        model = GMM(5, refine_iter=0, regularizer=Transfer(truth)).fit(X)
     assert model.fit_method_ == plain.fit_method_ == "likelihood"
     assert l2_error(truth, plain.means_) < 1
     assert np.linalg.norm(truth - model.means_) < 0.5 * l2_error(truth, plain.means_)
@@ -202,11 +209,13 @@ def test_refined_mixture_matches_scikit_learns_on_real_data(data):
     train, test = X[::2], X[1::2]
     peers = [GaussianMixture(10, covariance_type="spherical", random_state=s) for s in range(5)]
     median = np.median([peer.fit(train).score(test) for peer in peers])
-    assert GMM(10, refine_iter=40).fit(train).score(test) >= median
+    assert GMM(10, refine_iter=40, robust=False).fit(train).score(test) >= median
 
 
 def test_a_wide_mixture_escapes_the_moments_poor_start(data):
     X = load_points(data, "mnist5k")[0]
     X = X[np.random.default_rng(1).permutation(len(X))[:4000]]
     peer = GaussianMixture(10, covariance_type="spherical", random_state=0).fit(X)
-    assert GMM(10, refine_iter=20).fit(X).score(X) > peer.score(X) - 4  # one start ends 9 below
+    assert (
+        GMM(10, refine_iter=20, robust=False).fit(X).score(X) > peer.score(X) - 4
+    )  # one start ends 9 below

@@ -140,5 +140,6 @@ def test_several_blocks_give_one_answer_at_any_thread_count(wide, monkeypatch):
 def test_stopping_by_the_topics_move_costs_little(bbc):
     train, test = split(bbc.counts, 5)
     short, long = (LDA(5, refine_iter=n).fit(train) for n in ("auto", 60))
-    assert short.n_refine_iter_ < 10
+    assert short.n_refine_iter_ < 30
+    assert_allclose(short.weights_, long.weights_, atol=0.005)
     assert held_out_nats(short.components_, test) > held_out_nats(long.components_, test) - 0.005

@@ -74,7 +74,10 @@ def test_coherence_equals_gensims(model, topics, words):
 
 
 def test_what_the_regularizer_changed(counts):
-    model, plain = LDA(3, regularizer=DirichletSparsity()).fit(counts), LDA(3).fit(counts)
+    model, plain = (
+        LDA(3, refine_iter=0, regularizer=DirichletSparsity()).fit(counts),
+        LDA(3, refine_iter=0).fit(counts),
+    )
     effect = pd.DataFrame(inspection.regularizer_effect(model, counts))
     for column, fit in (("before", plain), ("after", model)):
         penalty = DirichletSparsity()(fit.components_)

@@ -83,7 +83,7 @@ def test_the_error_falls_with_the_rows(missing, sizes):
 
 
 def test_the_invariant():
-    model = Classes(3, regularizer=Transfer(TRUTH)).fit(X[:500])
+    model = Classes(3, refine_iter=0, regularizer=Transfer(TRUTH)).fit(X[:500])
     assert l2_error(model.components_, model.unregularized_components_) > 0.1
     assert benchmark.invariant_gap(model, X[:500]) < 1e-8
 
@@ -95,7 +95,7 @@ def test_polcas_likelihood_and_criteria(data):
     assert model.aic(table) == pytest.approx(2 * 16714.66 + 2 * 110, abs=0.02)
     assert model.bic(table) == pytest.approx(2 * 16714.66 + np.log(1311) * 110, abs=0.02)
     with pytest.warns(ConvergenceWarning, match="not refined"):
-        Classes(3).fit(table).bic(table)
+        Classes(3, refine_iter=0).fit(table).bic(table)
 
 
 @pytest.mark.parametrize("name", ["crowd_dog", "crowd_rte"])

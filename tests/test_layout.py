@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -29,24 +30,57 @@ def ours(pattern):
     return {rest for first, _, rest in names if first == PACKAGE.name}
 
 
-def test_the_core_stands_alone():
-    assert {name.split(".")[0] for name in ours("_core/**/*.py")} == {"_core", "exceptions"}
-    others = {
-        name.split(".")[0] for path in PACKAGE.glob("_core/**/*.py") for name in imports(path)
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    )
+
+
+MODULES = {module_of(path): path for path in PACKAGE.rglob("*.py")}
+# Each room may import only those before it.
+ROOMS = (
+    "_version exceptions _optional _progress _linalg _data _protocol _fit _generic _unwrap _mixture "
+    "_docstrings _estimator base _models regularizers _storage testing _as_code inspection plot "
+    "_edit _report"
+).split()
+
+
+def imported_modules(path):
+    """Also those inside functions, and those for type checkers alone."""
+    for name in imports(path):
+        if name.partition(".")[0] == PACKAGE.name:
+            yield name if name in MODULES else name.rpartition(".")[0]
+
+
+def test_there_is_no_import_circle():
+    graph = {name: set(imported_modules(path)) - {name} for name, path in MODULES.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+@pytest.mark.parametrize("name", sorted(set(MODULES) - {PACKAGE.name}))
+def test_imports_run_one_way(name):
+    allowed = ROOMS[: ROOMS.index(name.split(".")[1]) + 1]
+    rooms = {f"{other}.".split(".")[1] for other in imported_modules(MODULES[name])}
+    assert rooms <= set(allowed)
+
+
+def test_the_method_needs_neither_scikit_learn_nor_dask():
+    paths = [
+        path for room in ("_linalg", "_fit", "_generic") for path in PACKAGE.glob(f"{room}/*.py")
+    ]
+    assert not {name.split(".")[0] for path in paths for name in imports(path)} & {
+        "sklearn",
+        "dask",
     }
-    assert not others & {"sklearn", "dask"}
 
 
-@pytest.mark.parametrize(
-    "pattern", ["_input/*.py", "_estimator.py", "_storage/*.py", "regularizers/*.py", "testing.py"]
-)
-def test_shared_code_imports_no_model(pattern):
-    assert not [name for name in ours(pattern) if re.match("_models|Regularized|TextTopic", name)]
+def test_regularizers_import_no_model():
+    assert not [name for name in ours("regularizers/*.py") if name.startswith("_models")]
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_no_model_imports_another(model):
-    names = ours(f"_models/{model}/*.py")
+    names = ours(f"_models/{model}/**/*.py")
     assert {name.split(".")[1] for name in names if name.startswith("_models.")} == {model}
     assert not [name for name in names if re.match("Regularized|TextTopic", name)]
 
@@ -61,7 +95,7 @@ def test_every_constant_says_where_it_comes_from():
     for path in PACKAGE.rglob("*.py"):
         for paragraph in path.read_text(encoding="utf-8").split("\n\n"):
             names = re.findall(
-                r"^(?!_VERSION|FORMAT)(_?[A-Z_]+) = [-(]?\d", paragraph, re.MULTILINE
+                r"^(?!\w*_VERSION|FORMAT)(_?[A-Z_]+) = [-(]?\d", paragraph, re.MULTILINE
             )
             if names and not re.search("^# (Derived|Tuned|Fixed)", paragraph, re.MULTILINE):
                 unexplained += names

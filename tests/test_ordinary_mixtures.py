@@ -44,7 +44,7 @@ def test_degenerate_columns(points, labels, extra):
 def test_two_distinct_rows(points):
     X = np.repeat(points[:2], 100, axis=0)
     with warns_once(IdentifiabilityWarning, "too few directions"):
-        model = GMM(3).fit(X)
+        model = GMM(3, refine_iter=0).fit(X)
     assert np.isfinite(model.score(X))
     assert l2_error(points[:2], model.means_[:2]) < 1e-6
 
@@ -53,7 +53,7 @@ def test_more_clusters_than_principal_components(data):
     X, y = load_points(data, "pendigits")
     X = PCA(5).fit_transform(X)
     with warns_once(IdentifiabilityWarning, "exceeds n_features=5"):
-        assert adjusted_rand_score(y, GMM(10).fit_predict(X)) > 0.4
+        assert adjusted_rand_score(y, GMM(10, refine_iter=0).fit_predict(X)) > 0.4
 
 
 @pytest.mark.parametrize("distance", [30, 100])

@@ -47,8 +47,10 @@ def test_empty_and_short_rows(counts, topics):
 def test_short_rows_inform_the_moments_that_they_can(topics):
     long, short = draw_counts(0, topics, 200, 10), draw_counts(1, topics, 19_800, 2)
     with warns_once(DataWarning, "99% of the documents"):
-        model = LDA(3).fit(np.vstack([long, short]))
-    assert l1_error(topics, model.components_) < l1_error(topics, LDA(3).fit(long).components_)
+        model = LDA(3, refine_iter=0).fit(np.vstack([long, short]))
+    assert l1_error(topics, model.components_) < l1_error(
+        topics, LDA(3, refine_iter=0).fit(long).components_
+    )
 
 
 def test_no_document_of_three_tokens(topics):

@@ -102,5 +102,5 @@ def test_a_histogram_as_weights():
 def test_criteria_of_an_unrefined_fit_warn_where_they_mislead(criterion):
     Z = scale(load_wine().data)
     with warns_once(ConvergenceWarning, 'set refine_iter="auto"'):
-        getattr(fitted(Z, 8), criterion)(Z)
+        getattr(fitted(Z, 8, refine_iter=0), criterion)(Z)
     assert np.isfinite(getattr(fitted(Z, 8, refine_iter="auto"), criterion)(Z))

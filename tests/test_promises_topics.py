@@ -91,7 +91,7 @@ def test_a_capped_burst_is_on_record(counts):
     assert record["capped_tokens"].argmax() == column
     assert LDA(3).fit(X).components_[:, column].max() < 0.01
     with quiet():
-        unscreened = LDA(3, robust=False).fit(X)
+        unscreened = LDA(3, robust=False, refine_iter=0).fit(X)
     assert unscreened.components_[:, column].max() > 0.5
     assert not len(unscreened.screening_["rows"])
     assert not unscreened.screening_["capped_tokens"].any()
@@ -151,5 +151,8 @@ def test_signed_hashing_is_told_the_remedy(counts):
 
 def test_fractional_values_have_no_cliff(counts, topics):
     noise = rng(0).random(counts.shape) * (counts > 0)
-    errors = [l1_error(topics, fitted(counts + a * noise, 3).components_) for a in (0, 1e-4, 1e-2)]
+    errors = [
+        l1_error(topics, fitted(counts + a * noise, 3, alpha0=1.0).components_)
+        for a in (0, 1e-4, 1e-2)
+    ]
     assert_allclose(errors, errors[0], rtol=0.02)

@@ -83,6 +83,8 @@ def test_outputs_are_finite_and_on_the_simplex(kind, regularizer, n_components, 
 def test_the_invariant(kind, seed, n_pseudo, strength):
     X, truth = planted(kind, seed)
     prior = Transfer(0.7 * truth + 0.3 * planted(kind, seed + 1)[1])
-    model = kind(3, regularizer=prior, n_pseudo=n_pseudo, strength=strength, random_state=0).fit(X)
+    model = kind(
+        3, refine_iter=0, regularizer=prior, n_pseudo=n_pseudo, strength=strength, random_state=0
+    ).fit(X)
     assert model.fit_method_ == "moments"
     assert invariant_gap(model, X) < 1e-3

@@ -20,7 +20,7 @@ _RATIOS = (NEGLIGIBLE, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7)
 def trial(seed: int, n_pseudo: int, ratios: Sequence[float] = _RATIOS) -> list[float]:
     """The topics' correlation as a share of the plain fit's, at each ``lam / n_pseudo``."""
     X, penalty = draw_counts(seed, draw_topics(seed, 4, 100, 0.5), 100), AntiCorrelation()
-    model = RegularizedTensorLDA(4, regularizer=penalty, n_pseudo=n_pseudo)
+    model = RegularizedTensorLDA(4, regularizer=penalty, n_pseudo=n_pseudo, refine_iter=0)
     fits = (model.set_params(lam=ratio * n_pseudo).fit(X) for ratio in ratios)
     return [penalty(fit.components_) / penalty(fit.unregularized_components_) for fit in fits]
 

@@ -33,7 +33,7 @@ def step_seconds(X: np.ndarray, n_topics: int, n_pseudo: int) -> float:
         calls.append(perf_counter())
         return anp.sum(anp.sum(topics, axis=0) ** 2) - anp.sum(topics**2)
 
-    settings = {"n_pseudo": n_pseudo, "max_iter": 14, "strength": 0.1}
+    settings = {"n_pseudo": n_pseudo, "max_iter": 14, "strength": 0.1, "refine_iter": 0}
     model = RegularizedTensorLDA(n_topics, regularizer=clocked, **settings).fit(X)
     assert np.isclose(clocked(model.components_), penalty(model.components_))
     return float(np.median(np.diff(calls[:-4])[-9:]))

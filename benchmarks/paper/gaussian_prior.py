@@ -23,7 +23,9 @@ def problem(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def fit(seed: int, lam: float, max_iter: int = 300) -> RegularizedTensorGMM:
     settings = {"n_pseudo": 50, "lam": lam, "max_iter": max_iter, "random_state": seed}
-    return RegularizedTensorGMM(4, regularizer=GaussianPrior(), **settings).fit(problem(seed)[1])
+    return RegularizedTensorGMM(4, regularizer=GaussianPrior(), refine_iter=0, **settings).fit(
+        problem(seed)[1]
+    )
 
 
 def trial(seed: int, lam: float, max_iter: int = 300) -> tuple[float, float, float]:

@@ -31,7 +31,9 @@ def fit(
     corpus, tree = review(data, name)
     rows = np.random.default_rng(seed).permutation(corpus.counts.shape[0])
     settings = {"n_pseudo": n_pseudo, "lam": lam, "feature_names": corpus.words}
-    model = RegularizedTensorLDA(3, regularizer=tree, **settings).fit(corpus.counts[rows[:500]])
+    model = RegularizedTensorLDA(3, regularizer=tree, refine_iter=0, **settings).fit(
+        corpus.counts[rows[:500]]
+    )
     return model, corpus.counts[rows[500:1000]]
 
 

@@ -26,7 +26,9 @@ def trial(kind: str, seed: int, lam: float, sizes: Sequence[int] = _SIZES) -> li
     else:
         truth, prior = np.split(draw_means(seed, 6, 8), 2)
         model, X = RegularizedTensorGMM(3), draw_points(seed, truth, sizes[-1])[0]
-    model.set_params(regularizer=Transfer(prior, loss="euclidean"), n_pseudo=5, lam=lam)
+    model.set_params(
+        regularizer=Transfer(prior, loss="euclidean"), n_pseudo=5, lam=lam, refine_iter=0
+    )
     fits = (model.set_params(random_state=seed).fit(X[:size]) for size in sizes)
     return [np.linalg.norm(fit.components_ - fit.unregularized_components_) for fit in fits]
 

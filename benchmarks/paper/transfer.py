@@ -34,7 +34,9 @@ def trial(pair: tuple[np.ndarray, np.ndarray], seed: int, size: int) -> list[flo
     X = draw_counts(seed, truth, size, length=20)
     settings = [("auto", 0), ("auto", "auto"), ("euclidean", "auto"), ("auto", NEGLIGIBLE)]
     models = [
-        RegularizedTensorLDA(4, regularizer=Transfer(prior, loss=loss), n_pseudo=30, lam=lam).fit(X)
+        RegularizedTensorLDA(
+            4, regularizer=Transfer(prior, loss=loss), n_pseudo=30, lam=lam, refine_iter=0
+        ).fit(X)
         for loss, lam in settings
     ]
     return [l2_error(truth, model.components_) for model in models]

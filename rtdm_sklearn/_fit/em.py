@@ -126,8 +126,11 @@ class EMRun:
 
     @property
     def converged(self) -> bool:
+        tolerance = self._solver.model.tolerance
         if self.last.converged is not None:
-            return self.n_rounds > 0 and self.last.converged
+            # A target's mass can grow by steps that hardly move the components, but add up.
+            gains = np.diff(self._scores[-3:]) * (self._prior.learned is not None)
+            return self.n_rounds > 0 and self.last.converged and gains.max(initial=0) < tolerance
         stride = 3 if self._solver.extrapolates else 1  # an extrapolation comes every third round
         if len(self._scores) <= 2 * stride:
             return False
@@ -138,7 +141,7 @@ class EMRun:
         earlier, latest = np.abs(np.diff(self._weights[-1 - 2 * stride :: stride], axis=0)).max(1)
         slowing = max(earlier - latest if stride == 1 else 0, latest * stride / 9 / self.n_rounds)
         ahead = latest**2 / (slowing + 1e-300)
-        return bool(change < self._solver.model.tolerance and ahead < _WEIGHT_TOLERANCE)
+        return bool(change < tolerance and ahead < _WEIGHT_TOLERANCE)
 
     def _step(self, start: Round) -> Round:
         last = self._solver.em_step(self._data, start, self._prior)

@@ -13,10 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.blocks import as_csr
-from .._data.rows import Block
 from .._linalg.arrays import Array
-from .._protocol.model import log_likelihood
 from .._protocol.parameters import NotIdentified, Parameters, match_components
 from .._protocol.penalty import Penalty
 from .._protocol.solver import PseudoRows, Round
@@ -34,10 +31,10 @@ _MAX_MISSES = 6
 # Tuned on the same: the components' move, relative to their spread, that makes a basis stale.
 _STALE_DRIFT = 0.05
 # Fixed, as documented under tol: the share of it at which the components have settled.
-_SETTLED_SHARE = 0.2  # Tuned on the two reviews: the shares of the loop's move that are tried against the answer of EM,
-# and the rows drawn from that answer to judge them.
+_SETTLED_SHARE = (
+    0.2  # Tuned on the two reviews: the shares of the loop's move that are tried if it overshoots.
+)
 _SHARES = (0.6, 0.35, 0.15, 0.0)
-_DRAWN_ROWS = 500
 
 
 class Diverged(Exception):
@@ -142,22 +139,18 @@ class _Loop:
             raise NotIdentified("the real and pseudo-rows together have degenerate moments")
         return self.best
 
-    def shortened(
-        self, score: Callable[[Parameters], float], plain: float
-    ) -> tuple[Point, Parameters]:
-        """The answer, or the part of its move that scores best. ``plain`` is the score of none."""
-        end = best = self.answer()
-        record = score(best[1])
+    def shortened(self, distance: Callable[[Array], float]) -> tuple[Point, Parameters]:
+        """The answer, or the part of its move that ends at the least ``distance``."""
+        first, (end, _) = self.first, (best := self.answer())
         for share in _SHARES:
-            variables = self.first.variables + share * (end[0].variables - self.first.variables)
-            components = self.first.components + share * (end[0].components - self.first.components)
-            found = self.refresh(end[0]._replace(variables=variables, components=components))
-            if found and (value := score(found[1])) > record:
-                best, record = found, value
-            elif record >= plain:
+            variables = first.variables + share * (end.variables - first.variables)
+            components = first.components + share * (end.components - first.components)
+            record = distance(best[0].components)
+            if record < min(distance(first.components), distance(components)):
                 break
-        if best is not end:
-            self.record(best[0], True)
+            found = self.refresh(end._replace(variables=variables, components=components))
+            if found and distance(found[0].components) < record:
+                best = found
         return best
 
 
@@ -179,19 +172,15 @@ def optimize_pseudo_data(
     point, parameters = loop.answer()
     watch(parameters.components)
 
-    def polished(parameters: Parameters) -> Parameters:
-        prior = plan.prior._replace(given=plan.observations)
-        return solver.polish(data, plain.parameters, Round(parameters), prior)
-
-    if plan.reference is not None:
+    if plan.aim is not None and plan.penalized is None:  # other penalties move it further
         # Where components are much alike, the moments magnify a pseudo-row's pull.
-        drawn = solver.model.sample(plan.reference, _DRAWN_ROWS, np.random.RandomState(0))[0]
-        drawn = as_csr(drawn) if solver.model.space.nonnegative else drawn
-        score = partial(log_likelihood, solver.model, block=Block(drawn, np.ones(_DRAWN_ROWS)))
-        point, parameters = loop.shortened(lambda p: score(polished(p)), score(plain.parameters))
+        aim, scale = plan.aim(plan.strength), solver.scale(data, plain.parameters)
+        separation = partial(solver.model.space.separation, aim, scale=scale)
+        point, parameters = loop.shortened(lambda A: plain.parameters.weights @ separation(A))
+    prior = plan.prior._replace(given=plan.observations)
     return replace(
         result,
-        last=Round(polished(parameters)),
+        last=Round(solver.polish(data, plain.parameters, Round(parameters), prior)),
         pseudo=rows.block(point.variables),
         variables=np.array(point.variables),
         history=loop.history,

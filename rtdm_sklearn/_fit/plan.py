@@ -64,7 +64,6 @@ class Plan:
     # The paper's loop.
     loop: Objective | None = None
     aim: Callable[[float], Array] | None = None  # from a strength to where the targets lead
-    reference: Parameters | None = None  # EM's answer, which the loop should not overshoot
 
     # Refinement.
     refines: bool = False
@@ -214,12 +213,11 @@ def _loop_for_targets(
     is_set: bool,
 ) -> Plan:
     """``n_pseudo`` and ``lam`` at which the loop does to the moments what the targets do to EM."""
-    learned, reference, n_samples = None, None, plain.data.n_samples
+    learned, n_samples = None, plain.data.n_samples
     if plan.weighed and (learned := plan.weighed.last.learned):
-        reference = plan.weighed.finished(plain.result, plain.moments).parameters
+        refined = plan.weighed.finished(plain.result, plain.moments).parameters
         target = targets.prior(NO_PRIOR, 1.0).learned
-        learned = targets.for_moments(target, reference)
-        reference = plain.parameters.toward(reference, min(plan.strength, 1))
+        learned = targets.for_moments(target, refined)
     observations, n_pseudo = targets.all_observations(learned), plan.n_pseudo
     if observations and not is_set:
         masses = sum(each.masses for each in observations)
@@ -234,15 +232,12 @@ def _loop_for_targets(
     loop = Objective(_weighted_sum(terms), 1.0, n_pseudo)
     if not penalty.parts:
         loop = Objective(penalty.value, terms[0][0], n_pseudo)
-    # A user who insists on the targets is not held to what the data made of them.
-    insists = plan.strength > 1 or (is_set and n_pseudo > n_samples)
     return replace(
         plan,
         loop=loop,
         lam=loop.lam,
         n_pseudo=n_pseudo,
         aim=lambda strength: targets.aim(scaled(observations, strength)),
-        reference=None if others or insists else reference,
     )
 
 

@@ -126,6 +126,8 @@ class GaussianEM(NamedTuple):
             GaussianState(chosen, tails, state.n_rounds + 1, influence, clusters, held),
             chosen,
             learned,
+            # A run is not over until its shrinkage has been chosen twice.
+            converged=False if n_rounds < 5 and self.shape != "spherical" else None,
             # A closing round takes the Gaussians of the clusters that Student's tails have found.
             provisional=bool(state.tails and state.tails.weight and not last.closing),
         )

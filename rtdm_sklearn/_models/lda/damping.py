@@ -1,7 +1,8 @@
 """Turns the basis away from tiny topics, if other directions are waiting.
 
 A signature or an encoded attachment is so unlike all else that a few copies outrank a broad theme.
-A rare topic of a model that fits has no such rival, and stays.
+A rare topic of a model that fits has no such rival, and stays. So does a real story, whose articles
+do not just repeat a few words.
 """
 
 from __future__ import annotations
@@ -20,6 +21,11 @@ from .corpus import Corpus
 _TINY = (0.12, 0.08)
 _RIVAL = (0.6, 0.8)
 _DAMPING = (1.5, 0.1)
+# Tuned on the same, and on stories of 20 articles in bbc_news and ap. A topic is boilerplate as this
+# many words come to hold these shares of it, or as they have lost these shares to damping.
+_FEW_WORDS = 20
+_REPETITIVE = (0.25, 0.32)
+_BEGUN = (0.03, 0.07)
 # Fixed: the words that a warning names.
 _N_NAMED = 8
 
@@ -32,6 +38,13 @@ def word_damping(data: Corpus, parameters: Parameters) -> Array:
     # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
     above_noise = ramp(ratio(rival, max(-eigenvalues[-1], 1e-300)), 1, 1.2)
     tiny = ramp(weights * size, *_TINY) * ramp(rival / eigenvalues[size - 1], *_RIVAL) * above_noise
+    for place in np.flatnonzero(tiny):
+        top = np.argsort(-topics[place])[:_FEW_WORDS]
+        # Damping spreads a topic out, so one that has been damped a little still counts.
+        before = ramp(
+            topics[place, top] @ (1 - data.damping[top]) / topics[place, top].sum(), *_BEGUN
+        )
+        tiny[place] *= max(ramp(topics[place, top].sum(), *_REPETITIVE), before)
     slope, floor = _DAMPING
     return np.maximum(
         data.damping * (1 - slope * (tiny * weights) @ topics / (weights @ topics)), floor
