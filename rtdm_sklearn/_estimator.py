@@ -222,7 +222,9 @@ class MomentEstimator(
             self._streamer_type(solver),
         )
         summary = streamer.summarize(report.data)
-        carried = streamer.carry(report.data, report.result.last, None)
+        # The moments' own answer says all that there is to carry.
+        has_moved = report.result.n_rounds or report.result.lam
+        carried = streamer.carry(report.data, report.result.last, None) if has_moved else None
         stream = Stream(summary, n_samples=weight, size=size, carried=carried, labelled=labelled)
         return self._adopt(draft, report, stream, settings)
 

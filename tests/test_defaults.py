@@ -230,7 +230,7 @@ def test_a_real_story_is_not_damped(data, bbc, n_topics):
         model = LDA(n_topics).fit(words.fit_transform(others + story))
     column = words.vocabulary_["kenteris"]
     assert model.screening_["word_damping"][column] > 0.9
-    assert column in np.argsort(-model.components_, axis=1)[:, :10]
+    assert model.unregularized_components_[:, column].max() > 0.01
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
@@ -17,8 +18,10 @@ from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn._data import blocks
 from rtdm_sklearn._data.threads import thread_limit
+from rtdm_sklearn._models.lda import polish
 from rtdm_sklearn._models.lda.kernels import kernels, vectorized
 from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
+from rtdm_sklearn._models.lda.polish import surely_gains
 
 from .helpers import relative_gap
 
@@ -135,6 +138,21 @@ def test_several_blocks_give_one_answer_at_any_thread_count(wide, monkeypatch):
         for first, second in zip(whole, outputs(wide), strict=True):
             assert_allclose(first, second, rtol=1e-6)
         assert thread_limit() == limit
+
+
+def test_a_glance_at_some_rows_changes_no_answer(bbc, monkeypatch):
+    verdicts = []
+
+    def never(*arguments):
+        verdicts.append(surely_gains(*arguments))
+        return False
+
+    planted = draw_counts(0, draw_topics(0, 5, 300), 5000)
+    expected = [LDA(8, refine_iter=4).fit(bbc.counts), LDA(5, refine_iter=4).fit(planted)]
+    monkeypatch.setattr(polish, "surely_gains", never)
+    for model, X in zip(expected, (bbc.counts, planted), strict=True):
+        assert_allclose(model.components_, clone(model).fit(X).components_, atol=1e-12)
+    assert verdicts == [True, False]
 
 
 def test_stopping_by_the_topics_move_costs_little(bbc):

@@ -30,7 +30,7 @@ _WEIGHT_TOLERANCE = 0.002
 # Tuned on election and soybean: the rounds in which a rearranged start must take the lead, by this
 # many nats. The search ends after so many starts in all.
 _SEARCH_ROUNDS = 18
-_SEARCH_LEAD = 0.1
+_SEARCH_LEAD = 0.3
 _MAX_REARRANGEMENTS = 40
 # Fixed: the longest extrapolation, in rounds; the most that it may change the log of a positive
 # number; and the nats that it may seem to lose, since a prior is no part of the score.
@@ -205,9 +205,9 @@ def best_run(solver: Solver, data: Data, starts: Sequence[Round], rounds: int | 
         if (start := solver.rearranged(data, best.last.parameters, n_failed)) is None:
             break
         trial = EMRun(solver, data, Round(start)).run(None, _SEARCH_ROUNDS)
-        if (trial.last.score - best.last.score) * trial.size > _SEARCH_LEAD:
+        needed = best.last.score + _SEARCH_LEAD / trial.size
+        if trial.last.score > needed:  # a prior is no part of the score, so a lead may not last
             trial.n_rounds += best.n_rounds
-            best, n_failed = trial.run(None, rounds or trial.n_rounds + MAX_ROUNDS), 0
-        else:
-            n_failed += 1
+            trial.run(None, rounds or trial.n_rounds + MAX_ROUNDS)
+        best, n_failed = (trial, 0) if trial.last.score > needed else (best, n_failed + 1)
     return best.run(rounds) if rounds else best

@@ -140,8 +140,10 @@ class _Loop:
         return self.best
 
     def shortened(self, distance: Callable[[Array], float]) -> tuple[Point, Parameters]:
-        """The answer, or the part of its move that ends at the least ``distance``."""
+        """The answer; or if it is far off, the part of its move at the least ``distance``."""
         first, (end, _) = self.first, (best := self.answer())
+        if distance(end.components) < distance(first.components) / 2:
+            return best
         for share in _SHARES:
             variables = first.variables + share * (end.variables - first.variables)
             components = first.components + share * (end.components - first.components)

@@ -37,6 +37,8 @@ from .sums import BlockSums, SumsInBasis, Totals, sketch
 # row, or one for each component. It gives up each of so many least needed components in turn.
 _MAX_FAILURES = 10
 _SPARES = 3
+# Tuned on the same: with fewer observations for each parameter, a higher maximum only overfits.
+_AMPLE = 6.0
 # Fixed: the rounds of the power method that find the direction of a split.
 _POWER_ROUNDS = 6
 # Fixed, as for the built-in mixture: a penalty may spend this share of the plain fit's lead over
@@ -161,6 +163,8 @@ class GenericSolver(Solver[GenericData]):
         """A component that is little needed takes half of another (Ueda and others 2000)."""
         model, size = self.model, len(parameters.weights)
         if size < 3 or n_failed >= min(size, _MAX_FAILURES) or not model.is_mixture:
+            return None
+        if data.totals.size < _AMPLE * model.count_parameters(parameters):
             return None
         costs = data.rows.sum(partial(removal_costs, model, parameters))
         spare = np.argsort(np.round(costs, 6), kind="stable")[n_failed % _SPARES]

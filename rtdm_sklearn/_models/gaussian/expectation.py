@@ -110,15 +110,14 @@ class EStep:
             heights = density.heights + np.log(along) + size * np.log(overall)
             densities = self._posterior(new, heights, gates)[1]
         members, counted = shares * points.weights, 0.0
-        counts = members.sum(axis=1)
+        counts = masses = members.sum(axis=1)
         if self.tails is not None:
             counted = histogram(np.einsum("kn,kn->n", shares, distances), points.weights, size)
             if self.lightens and self.tails.weight:
                 members *= self.tails.row_weights(distances, size)
+                masses = members.sum(axis=1)
         first, second, fourth = self._powers(points, members, distances)
-        sums = Sums(
-            points.weights @ densities, counts, members.sum(axis=1), first, second, fourth, counted
-        )
+        sums = Sums(points.weights @ densities, counts, masses, first, second, fourth, counted)
         kept = shares * np.minimum(points.weights, 1) if density.shape in ("tied", "full") else None
         return sums, Held(gates, kept)
 

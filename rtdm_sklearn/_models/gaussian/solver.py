@@ -118,7 +118,7 @@ class MixtureSolver(Solver[MixtureData]):
         found: list[Parameters | None] = [*data.starts]
         if model._sets_order and data.previous is None:
             found = [starts.given(data, size, model.means_init, model.weights_init)]
-        elif plain is not None and (data.starts or size == 1):
+        elif plain is not None and (data.starts or starts.needs_no_other(data, plain)):
             pass
         elif plain is not None and data.subspace and starts.is_wide(data, size):
             found.append(starts.within_basis(data, size, data.subspace.basis))

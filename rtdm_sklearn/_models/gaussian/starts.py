@@ -22,6 +22,8 @@ _UNEVEN = 400.0
 # features per component from which a start within the basis costs only a few rounds of EM.
 FEW_ROWS = 100.5
 _MANY_FEATURES = 10
+# Tuned on pendigits and planted data: rows in its lightest component that make that answer sure.
+_AMPLE_ROWS = 1000.5
 # Fixed: the share of a sphere that keeps the pooled covariance of cells invertible.
 _ROUNDING = 0.1
 
@@ -44,6 +46,13 @@ def split_rows(data: MixtureData, size: int) -> Cells:
 
 def by_merging(data: MixtureData, size: int, cells: Cells) -> Parameters:
     return _from_cells(data, merge(cells, size))
+
+
+def needs_no_other(data: MixtureData, plain: Parameters) -> bool:
+    """Whether the moments' answer is start enough. Splitting takes about 45 passes."""
+    size = len(plain.weights)
+    is_sure = data.count * plain.weights.min() > _AMPLE_ROWS and not is_wide(data, size)
+    return size == 1 or bool(is_sure)
 
 
 def is_wide(data: MixtureData, size: int) -> bool:

@@ -58,9 +58,10 @@ _FIRST_ROUNDS = 3
 _MOMENTUM = 0.8
 _LEAST_KEPT = 0.3
 # Tuned on the benchmark corpora. The topics have converged when a round moves them by a sixth of
-# their sampling error, and no weight by more than the second number.
+# their sampling error, and no weight by more than the second number times the topics. Many topics
+# trade weight for hundreds of rounds, with next to no gain.
 _SMALL_MOVE = 0.03
-_SMALL_STEP = 5e-4
+_SMALL_STEP = 1e-4
 # Tuned on the same. Below this many tokens, rounds are cheap, so the move must be smaller at first.
 # Leaving entries out is no true ascent, and on so few tokens it can wander for ever. So both limits
 # widen as the rounds pass this number.
@@ -334,6 +335,7 @@ def worth_keeping(start: Array, end: TopicState) -> Array:
     their noise, and as the tokens grow many.
     """
     moves, noise = _squared_moves(start, end)
+    moves *= (end.tokens / end.totals) ** 2  # the start's noise is that of counts with no smoothing
     return 0.5 * ratio(noise, noise + moves / _FAR_MOVE) / (1 + end.tokens.sum() / _MANY_TOKENS)
 
 
@@ -341,7 +343,7 @@ def _has_converged(before: TopicState, after: TopicState) -> bool:
     widening = (after.n_rounds / _PATIENCE) ** 4
     strictness = min((after.tokens.sum() / _AMPLE_TOKENS) ** 2 + widening / 30, 1)
     step = np.abs(normalize(after.tokens + 1) - normalize(before.tokens + 1)).max()
-    if after.n_rounds <= 2 or step > _SMALL_STEP * (1 + widening):
+    if after.n_rounds <= 2 or step > _SMALL_STEP * len(after.tokens) * (1 + widening):
         return False
     moves, noise = _squared_moves(before.topics, after)
     return bool(moves.sum() < _SMALL_MOVE * strictness * noise.sum())

@@ -6,22 +6,29 @@ from functools import partial
 
 import numpy as np
 
-from ..._data.rows import Rows
-from ..._linalg.arrays import Array, normalize, ramp, ratio
+from ..._data.rows import Block, Rows
+from ..._linalg.arrays import Array, normalize, ramp, ratio, row_sums
 from ..._linalg.eigensolver import keyed_noise
-from ..._protocol.parameters import Parameters
+from ..._protocol.parameters import Parameters, match_components
 from ..._protocol.solver import Round
 from .corpus import Corpus
 from .em import TARGET, smoothed, worth_keeping
-from .inference import scores_and_tokens, topic_tokens
+from .inference import score_each, scores_and_tokens, topic_tokens
 from .moments import topic_parameters
 
 # Tuned on planted data and the benchmark corpora: nats a token past which refinement is kept whole.
 _CLEAR_GAIN = 0.025
+# Fixed: the share of the rows in a glance, the fewest that it trusts, and the standard errors by
+# which it must clear that mark. Scoring all rows would then give the same verdict.
+_GLANCED = 0.15
+_FEWEST_ROWS = 100
+_STANDARD_ERRORS = 4.0
 # Tuned on kos, 20newsgroups and stackoverflow: words of fewer documents than this are rare, and
 # this many tokens speak for no change.
 _COMMON = 3
 _STEADYING_TOKENS = 30.0
+# Tuned on the reviews and halves of 20newsgroups: what a learned target's tokens count for there.
+_TARGET_SAY = 0.05
 
 
 def _phases(data: Corpus) -> Array:
@@ -33,6 +40,24 @@ def scores(data: Corpus, candidates: list[Parameters], blocks: Rows | None = Non
     """The log-likelihood per token under each candidate, in one pass."""
     score = partial(scores_and_tokens, candidates, phases=_phases(data))
     return ratio(*(blocks or data.blocks).sum(score))
+
+
+def _glance(pair: list[Parameters], phases: Array, block: Block) -> Array:
+    counts, weights = block
+    rows = np.flatnonzero(weights * (np.random.default_rng(0).random(len(weights)) < _GLANCED))
+    before, after = score_each(pair, counts[rows], phases)
+    tokens = weights * row_sums(counts)
+    leads = weights[rows] * (after - before) - _CLEAR_GAIN * tokens[rows]
+    return np.array([leads.sum(), leads @ leads, tokens.sum(), tokens @ tokens])
+
+
+def surely_gains(data: Corpus, before: Parameters, after: Parameters) -> bool:
+    """Whether a sample of the rows leaves no doubt of a clear gain. It saves a fifth of a fit."""
+    lead, squared_leads, tokens, squares = data.blocks.sum(
+        partial(_glance, [before, after], _phases(data))
+    )
+    n_rows = _GLANCED * tokens**2 / squares  # few, if some rows outweigh the rest
+    return bool(n_rows > _FEWEST_ROWS and lead > _STANDARD_ERRORS * np.sqrt(squared_leads))
 
 
 def _groups(n_documents: Array) -> Array:
@@ -65,6 +90,8 @@ def _line_search(data: Corpus, start: Parameters, end: Round) -> Parameters:
     the rows are many, the moments are the better estimate.
     """
     start, refined = smoothed(start, end.state), end.parameters
+    if surely_gains(data, start, refined):
+        return refined
     first, final = scores(data, [start, refined])
     clear = ramp(final - first, 0.8 * _CLEAR_GAIN, _CLEAR_GAIN)
     if clear == 1:
@@ -85,11 +112,13 @@ def after_em(data: Corpus, start: Parameters | None, end: Round, learns: bool) -
     found, prior, tokens = end.parameters, end.state.prior, end.state.tokens + 1e-9
     given, learned = prior.given.sum(axis=0), prior.masses[TARGET:].sum(axis=0)
     if start is not None:
+        start = start.take(match_components(found.components, start.components))
         found = _line_search(data, start, end)
         own = tokens / (tokens + given + learned)  # the start knows nothing of a target
-        kept = (own**2 * worth_keeping(start.components, end.state))[:, None]
+        kept = (own * worth_keeping(start.components, end.state))[:, None]
         found = found.replace(components=(1 - kept) * found.components + kept * start.components)
-    return with_good_turing(data, found, tokens / (tokens + given)) if learns else found
+    corrected = tokens / (tokens + given + _TARGET_SAY * learned)
+    return with_good_turing(data, found, corrected) if learns else found
 
 
 def reweighed(data: Corpus, parameters: Parameters, plain: Parameters | None) -> Parameters:
