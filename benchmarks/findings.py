@@ -70,7 +70,7 @@ def run_coverage(report: Report) -> None:
 
 def run_time(report: Report) -> None:
     X = load_corpus(report.data, "bbc_news").counts
-    model = RegularizedTensorLDA(20).fit(X)
+    model = RegularizedTensorLDA(20, refine_iter=0).fit(X)
     ours = timed(lambda: inspection.bootstrap(model, X, random_state=0))[1]
     peer = timed(lambda: LatentDirichletAllocation(20, random_state=0).fit(X))[1]
     report.table(
@@ -82,7 +82,7 @@ def run_time(report: Report) -> None:
 def edits(data: Path) -> list[Row]:
     corpus = load_corpus(data, "bbc_news")
     train, test = split(corpus.counts)
-    model = RegularizedTensorLDA(10, refine_iter="auto", feature_names=corpus.words).fit(train)
+    model = RegularizedTensorLDA(10, feature_names=corpus.words).fit(train)
     old, word = model.components_, int(model.components_[2].argmax())
     requests = {
         "merge": ([[3, 7]], [3, 7]),

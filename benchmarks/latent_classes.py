@@ -60,7 +60,7 @@ def run_planted(report: Report) -> None:
 def run_published(report: Report) -> None:
     X, rows = load_answers(report.data, "election")[0].dropna(), []
     for n_classes, published in enumerate((-18647.31, -17344.92, -16714.66), 1):
-        model = RegularizedTensorLatentClass(n_classes, category_prior=0, refine_iter="auto").fit(X)
+        model = RegularizedTensorLatentClass(n_classes, category_prior=0).fit(X)
         rows.append(
             {"classes": n_classes, "poLCA": published, "ours": f"{model.score(X) * len(X):.2f}"}
         )
@@ -83,7 +83,7 @@ def peer_trial(data: Path, name: str, seed: int) -> list[float]:
 
     table = load_answers(data, name)[0].sample(frac=1, random_state=seed)
     train, test = as_codes(table[: len(table) * 2 // 3], table[len(table) * 2 // 3 :])
-    ours = RegularizedTensorLatentClass(TABLES[name], refine_iter="auto")
+    ours = RegularizedTensorLatentClass(TABLES[name])
     peer = StepMix(
         TABLES[name], measurement="categorical_nan", n_init=10, random_state=seed, progress_bar=0
     )
@@ -128,7 +128,7 @@ def run_crowds(report: Report) -> None:
     rows = []
     for name in ("crowd_dog", "crowd_rte"):
         X, labels = load_answers(report.data, name)
-        model = RegularizedTensorLatentClass(len(set(labels)), refine_iter="auto")
+        model = RegularizedTensorLatentClass(len(set(labels)))
         errors = error_rate(labels, model.fit_predict(X)), majority_error(X, labels)
         rows.append(
             {"table": name, "our errors": f"{errors[0]:.1%}", "majority vote": f"{errors[1]:.1%}"}
@@ -141,9 +141,7 @@ def prior_trial(data: Path, name: str, seed: int, size: int) -> Row:
     categories = [np.sort(column.dropna().unique()).tolist() for _, column in table.items()]
     table = table.sample(frac=1, random_state=seed)
     new, (other, test) = table[:size], np.array_split(np.arange(200, len(table)), 2)
-    model = partial(
-        RegularizedTensorLatentClass, TABLES[name], categories=categories, refine_iter="auto"
-    )
+    model = partial(RegularizedTensorLatentClass, TABLES[name], categories=categories)
     prior = model().fit(table.iloc[other[:300]])
     fits = {
         "ours": model(regularizer=Transfer(prior)).fit(new),

@@ -64,7 +64,7 @@ def _block_terms(tasks: Any) -> list[dict[str, Any]]:
 
 def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
     with _on_cluster(folder, n_blocks, n_workers) as (X, client, tasks):
-        model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS).fit(X))
+        model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS, refine_iter=0).fit(X))
         memory = megabytes() + sum(client.run(megabytes).values())
     passes = len(_block_terms(tasks)) / n_blocks
     return model.components_, n_blocks * _BLOCK, seconds, memory, f"{passes:g}"
@@ -72,7 +72,7 @@ def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
 
 def traffic(folder: Path, n_blocks: int) -> Row:
     with _on_cluster(folder, n_blocks, 2) as (X, client, tasks):
-        added = added_memory(lambda: RegularizedTensorLDA(_TOPICS).fit(X))[1]
+        added = added_memory(lambda: RegularizedTensorLDA(_TOPICS, refine_iter=0).fit(X))[1]
         sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     terms = _block_terms(tasks)
     return {
@@ -85,7 +85,7 @@ def traffic(folder: Path, n_blocks: int) -> Row:
 
 
 def by_partial_fit(folder: Path, n_blocks: int) -> Outcome:
-    model, start = RegularizedTensorLDA(_TOPICS), perf_counter()
+    model, start = RegularizedTensorLDA(_TOPICS, refine_iter=0), perf_counter()
     for number in range(0, n_blocks, 8):
         model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(8)]))
     return model.components_, n_blocks * _BLOCK, perf_counter() - start, megabytes(), 1

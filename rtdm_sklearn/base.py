@@ -2,8 +2,7 @@
 
 from ._estimator import Encoded, MomentEstimator
 from ._linalg.tensor import outer_sum
-from ._protocol.decomposer import Decomposer
-from ._protocol.model import MomentModel
+from ._protocol.model import Decomposer, MomentModel
 from ._protocol.parameters import NotIdentified
 from ._protocol.simplices import Simplices
 from ._protocol.spaces import Positive, Real, Simplex

@@ -38,11 +38,31 @@ def module_of(path):
 
 MODULES = {module_of(path): path for path in PACKAGE.rglob("*.py")}
 # Each room may import only those before it.
-ROOMS = (
-    "_version exceptions _optional _progress _linalg _data _protocol _fit _generic _unwrap _mixture "
-    "_docstrings _estimator base _models regularizers _storage testing _as_code inspection plot "
-    "_edit _report"
-).split()
+ROOMS = [
+    "_version",
+    "exceptions",
+    "_optional",
+    "_progress",
+    "_linalg",
+    "_data",
+    "_protocol",
+    "_fit",
+    "_generic",
+    "_unwrap",
+    "_mixture",
+    "_docstrings",
+    "_estimator",
+    "base",
+    "_models",
+    "regularizers",
+    "_storage",
+    "testing",
+    "_as_code",
+    "inspection",
+    "plot",
+    "_edit",
+    "_report",
+]
 
 
 def imported_modules(path):

@@ -28,7 +28,7 @@ def trial(seed: int, size: int, topic: int, **settings: object) -> tuple[float, 
 
 
 def _both(seed: int, size: int, topic: int) -> tuple[float, ...]:
-    return *trial(seed, size, topic, refine_iter="auto"), *trial(seed, size, topic)
+    return *trial(seed, size, topic), *trial(seed, size, topic, refine_iter=0)
 
 
 def run(report: Report) -> None:

@@ -80,7 +80,7 @@ def trial(data: Path, task: str, seed: int, per_class: int, rivals: bool = True)
         rows = np.random.default_rng(seed).permutation(rows)
         codes, cut = np.unique(corpus.labels[rows], return_inverse=True)[1], len(rows) * 2 // 3
         X, test = corpus.counts[rows[:cut]], corpus.counts[rows[cut:]]
-        (classes, truth), model = np.split(codes, [cut]), RegularizedTensorLDA(refine_iter="auto")
+        (classes, truth), model = np.split(codes, [cut]), RegularizedTensorLDA()
     y = few_labels(classes, per_class)
     model.set_params(n_components=y.max() + 1, regularizer=Labels())
     found = {"ours": model.fit(X, y).predict(test)}

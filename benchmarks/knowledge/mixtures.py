@@ -37,12 +37,12 @@ def trial(data: Path, name: str, n_known: int, seed: int, size: int) -> Row:
     pasted.means_[matching(known, pasted.means_)] = known
     ours = {"regularizer": Transfer(known), "random_state": seed}
     models = {
-        "ours": RegularizedTensorGMM(10, refine_iter="auto", **ours).fit(train),
+        "ours": RegularizedTensorGMM(10, **ours).fit(train),
         "started": started,
         "pasted": pasted,
         "Bayesian": BayesianGaussianMixture(**spherical).fit(train),
-        "plain fit": RegularizedTensorGMM(10, refine_iter="auto").fit(train),
-        "ours, unrefined": RegularizedTensorGMM(10, **ours).fit(train),
+        "plain fit": RegularizedTensorGMM(10).fit(train),
+        "ours, unrefined": RegularizedTensorGMM(10, refine_iter=0, **ours).fit(train),
     }
     nearest = adjusted_rand_score(y[test], pairwise_distances_argmin(X[test], known))
     return {

@@ -46,15 +46,15 @@ def trial(data: Path, task: str, seed: int, size: int, peers: bool = True) -> Ro
         found = model.set_params(feature_names=corpus.words).fit(train).components_
         return found[np.argsort(np.argsort(unused, kind="stable"))]
 
-    topics = {"ours": ours(refine_iter="auto"), "spread and EM": spread_and_em(train, is_seed)}
+    topics = {"ours": ours(), "spread and EM": spread_and_em(train, is_seed)}
     if peers:
         # A seed counts as 1% of an average topic's tokens.
         prior = 0.01 + is_seed * train.sum() / len(lists) / 100
         priors = {column: prior[:, column] for column in np.flatnonzero(is_seed.any(axis=0))}
         topics["tomotopy"] = fit_tomotopy(train, len(lists), seed=seed, word_priors=priors)[0]
         topics["gensim"] = fit_gensim(train, len(lists), seed=seed, eta=prior + 0.1)[0]
-        topics["ours, unrefined"] = ours()
-        topics["ours, strength 0"] = ours(refine_iter="auto", strength=0)
+        topics["ours, unrefined"] = ours(refine_iter=0)
+        topics["ours, strength 0"] = ours(strength=0)
     names, counts = np.array(list(lists)), corpus.counts[test]
     return {
         method: np.mean(names[fold_in(counts, found).argmax(axis=1)] == corpus.labels[test])

@@ -16,9 +16,9 @@ from .curves import measure, tabulate
 _TASKS = {"bbc_news": 5, "ap": 10, "20newsgroups": 10}
 _SIZES = (50, 200, 800)
 _SETTINGS = {
-    "ours": {"refine_iter": "auto"},
-    "plain moments": {},
-    "refined, smoothing 0.05": {"refine_iter": "auto", "topic_word_prior": 0.05},
+    "ours": {},
+    "plain moments": {"refine_iter": 0},
+    "refined, smoothing 0.05": {"topic_word_prior": 0.05},
     "ours, unrefined, smoothing learned": {"topic_word_prior": "auto"},
 }
 

@@ -28,9 +28,7 @@ def trial(data: Path, group: str, words: list[str], share: float, seed: int) -> 
     counts = corpus.counts[np.r_[inside[:n_inside], outside[: _N_ROWS - n_inside]]]
     truth, lengths = np.arange(_N_ROWS) < n_inside, counts.sum(axis=1)
     hits = counts @ np.isin(corpus.words, words)
-    model = RegularizedTensorLDA(
-        10, regularizer=SeedWords([words]), feature_names=corpus.words, refine_iter="auto"
-    )
+    model = RegularizedTensorLDA(10, regularizer=SeedWords([words]), feature_names=corpus.words)
     ours, by_count, by_share = (
         average_precision_score(truth, scores)
         for scores in (model.fit_transform(counts)[:, 0], hits, hits / np.maximum(lengths, 1))

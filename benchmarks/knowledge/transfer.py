@@ -31,7 +31,7 @@ _FOLDS = KFold(3)
 
 
 def refined(counts: sp.csr_array, n_topics: int) -> np.ndarray:
-    return RegularizedTensorLDA(n_topics, refine_iter="auto").fit(counts).components_
+    return RegularizedTensorLDA(n_topics).fit(counts).components_
 
 
 @cache
@@ -71,7 +71,7 @@ def trial(data: Path, task: str, seed: int, size: int) -> Row:
         return [fit_gensim(counts, len(prior), seed=seed, eta=m * prior + 0.01)[0] for m in masses]
 
     topics = {
-        "ours": ours(prior, train, refine_iter="auto").components_,
+        "ours": ours(prior, train).components_,
         "plain fit": refined(train, len(prior)),
         "prior alone": prior,
         "tuned average": tuned(averages, train),
@@ -97,7 +97,7 @@ def wrong_prior_trial(data: Path, task: str, seed: int, size: int) -> Row:
     scrambled = prior[:, np.random.default_rng(seed).permutation(prior.shape[1])]
     train, test = rows[:size], rows[800:][:2000]
     return {
-        "ours": held_out_nats(ours(scrambled, train, refine_iter="auto").components_, test),
+        "ours": held_out_nats(ours(scrambled, train).components_, test),
         "plain fit": held_out_nats(refined(train, len(prior)), test),
     }
 
@@ -112,14 +112,14 @@ def run_wrong_prior(report: Report) -> None:
 def ablation_trial(data: Path, task: str, seed: int, size: int) -> Row:
     prior, rows = prior_and_rows(data, task, seed)
     train, test = rows[:size], rows[TASKS[task][3][-1] :][:2000]
-    loop = ours(prior, train)
+    loop = ours(prior, train, refine_iter=0)
     # With both numbers given, the loop runs, and refinement then keeps its penalty.
-    fixed = {"n_pseudo": max(round(loop.n_pseudo_), 1), "lam": loop.lam_, "refine_iter": "auto"}
+    fixed = {"n_pseudo": max(round(loop.n_pseudo_), 1), "lam": loop.lam_}
     topics = {
         "plain moments": loop.unregularized_components_,
         "prior alone": prior,
         "loop alone": loop.components_,
-        "refinement alone": ours(prior, train, refine_iter="auto").components_,
+        "refinement alone": ours(prior, train).components_,
         "loop, then refinement": ours(prior, train, **fixed).components_,
     }
     return {method: held_out_nats(found, test) for method, found in topics.items()}

@@ -24,7 +24,7 @@ def planted_pair(seed: int) -> tuple[np.ndarray, np.ndarray]:
 def review_pair(report: Report) -> tuple[np.ndarray, np.ndarray]:
     new = most_common(load_corpus(report.data, "cohen_calciumchannelblockers"), 64)
     earlier = on_words(load_corpus(report.data, "cohen_betablockers"), new.words)
-    model = RegularizedTensorLDA(4, refine_iter="auto")
+    model = RegularizedTensorLDA(4)
     return model.fit(new.counts).components_, model.fit(earlier).components_
 
 

@@ -1,7 +1,7 @@
 """Speed, memory and quality, beside other libraries. Keep the machine idle."""
 
 from ..report import main
-from . import growth, mixtures, operations, regularized, release, rivals, topics
+from . import growth, mixtures, operations, regularized, rivals, topics
 
 if __name__ == "__main__":
     parts = {
@@ -9,7 +9,6 @@ if __name__ == "__main__":
         "topics": topics.run,  # reads what the part before wrote
         "hard": topics.run_hard,
         "regularized": regularized.run,
-        "release": release.run,
         "operations": operations.run,
         "cores": operations.run_cores,
         "floor": operations.run_floor,

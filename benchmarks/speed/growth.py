@@ -31,7 +31,7 @@ def trial(case: dict[str, Any]) -> Row:
     else:
         X = draw_points(0, draw_means(0, K, D), N)[0]
         kind, size = RegularizedTensorGMM, X.nbytes
-    model = kind(K, regularizer=case.get("regularizer"))
+    model = kind(K, refine_iter=0, regularizer=case.get("regularizer"))
     (_, seconds), added = added_memory(lambda: timed(lambda: model.fit(X)))
     return {
         "model": "topics" if "length" in case else "mixture",

@@ -39,7 +39,9 @@ def compare(name: str, X: np.ndarray, model: RegularizedTensorGMM, truth: np.nda
 def run(report: Report) -> None:
     truth = draw_means(0, 20, 100, scale=1.0)
     X = draw_points(0, truth, 125_000)[0]
-    rows = [compare("planted, 100,000 x 100, K=20", X, RegularizedTensorGMM(20), truth)]
+    rows = [
+        compare("planted, 100,000 x 100, K=20", X, RegularizedTensorGMM(20, refine_iter=0), truth)
+    ]
     for name in ("pendigits", "mnist5k"):
         X = load_points(report.data, name)[0]
         for rounds in (0, 40):

@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
 from sklearn.decomposition import LatentDirichletAllocation
 
 from rtdm_sklearn import RegularizedTensorLDA
-from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..datasets import load_corpus
@@ -43,7 +43,7 @@ def inference_seconds(data: Path, method: str) -> float:
 def first_call_seconds(data: Path, cache: str) -> float:
     os.environ["NUMBA_CACHE_DIR"] = cache
     train, _ = split(load_corpus(data, "kos").counts)
-    return timed(lambda: RegularizedTensorLDA(20, refine_iter="auto").fit(train))[1]
+    return timed(lambda: RegularizedTensorLDA(20).fit(train))[1]
 
 
 def run(report: Report) -> None:
@@ -69,7 +69,7 @@ def long_fit_seconds(name: str) -> float:
     n_rows, n_words, settings = _LONG_FITS[name]
     X = draw_sparse_counts(0, n_rows, n_words, settings["n_components"], 100).astype(float)
     RegularizedTensorLDA(2, refine_iter=1).fit(X[:100])
-    return timed(partial(RegularizedTensorLDA(**settings).fit, X))[1]
+    return timed(partial(RegularizedTensorLDA(**{"refine_iter": 0} | settings).fit, X))[1]
 
 
 def run_cores(report: Report) -> None:
@@ -102,7 +102,11 @@ def floor_row(data: Path, name: str, n_topics: int) -> Row:
 
     basis = 4 * one_pass(n_topics + 10) + 1.5 * one_pass(n_topics)
     step = _STEP_PRODUCTS * timed(partial(np.matmul, narrow, narrow.T.copy()), 9)[1]
-    plain, refined, looped = fit(), fit(refine_iter="auto"), fit(regularizer=AntiCorrelation())
+    plain, refined, looped = (
+        fit(refine_iter=0),
+        fit(),
+        fit(regularizer=AntiCorrelation(), refine_iter=0),
+    )
     floors = {
         "plain": (plain, basis),
         "refined": (refined, basis + refined[0].n_refine_iter_ * one_pass(n_topics)),

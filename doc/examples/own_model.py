@@ -61,7 +61,7 @@ class Multinomials(MomentModel):
         pairs = per_draw(X, weights, 2)
         return X.T @ (pairs[:, None] * (X @ vectors)) - (X.T @ pairs)[:, None] * vectors
 
-    # Optional: an EM step, for refine_iter.
+    # Optional: an EM step, for refinement.
     def sufficient_statistics(self, X, responsibilities):
         return {"words": (X.T @ responsibilities).T, "rows": responsibilities.sum(axis=0)}
 
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     check_model(MultinomialMixture(), planted)
 
     X = Multinomials(3).sample(planted, 2060, random)[0]
-    earlier = MultinomialMixture(3, refine_iter=5).fit(X[1060:])
+    earlier = MultinomialMixture(3).fit(X[1060:])
     for name, regularizer in {
         "no regularizer": None,
         "an earlier model": Transfer(earlier),

@@ -25,7 +25,7 @@ known = earlier.groupby(labels).mean().rename("cultivar {}".format)
 
 scaling = make_pipeline(StandardScaler(), PCA(8)).set_output(transform="pandas").fit(train)
 prior = Transfer(scaling.transform(known))
-mixture = RegularizedTensorGMM(3, regularizer=prior, refine_iter="auto")
+mixture = RegularizedTensorGMM(3, regularizer=prior)
 model = make_pipeline(FrozenEstimator(scaling), mixture).fit(train)
 
 MixtureDisplay.from_estimator(model, train)

@@ -39,7 +39,7 @@ def mostly_right(components: np.ndarray) -> float:
 # has the default prior, which learns from the table how much the raters have in common. All are
 # judged on 1000 later specimens.
 
-settings = {"categories": 20 * [kinds], "refine_iter": "auto"}
+settings = {"categories": 20 * [kinds]}
 models = {
     "no prior": RegularizedTensorLatentClass(3, category_prior=0.1, **settings),
     "mostly right": RegularizedTensorLatentClass(

@@ -39,7 +39,7 @@ texts = manual["text"]
 
 letters = r"\b[^\W\d_]{3,}\b"
 words = CountVectorizer(stop_words="english", token_pattern=letters, min_df=8, max_df=0.25)
-model = TextTopicModel(words, RegularizedTensorLDA(refine_iter="auto"))
+model = TextTopicModel(words, RegularizedTensorLDA())
 plot.NComponentsDisplay.from_estimator(model, texts, [4, 8, 16], n_resamples=5, random_state=0)
 
 # %%

@@ -37,7 +37,7 @@ seeds = {
     "statistics": ["distribution", "hypothesis", "statistic"],
 }
 for title, regularizer in [("Plain topics", None), ("Seeded topics", SeedWords(seeds))]:
-    topics = RegularizedTensorLDA(5, regularizer=regularizer, refine_iter="auto")
+    topics = RegularizedTensorLDA(5, regularizer=regularizer)
     model = TextTopicModel(words, topics).fit(train)
     agreement = adjusted_rand_score(test_modules, model.transform(test).argmax(axis=1))
     print(f"{title}: held-out perplexity {model.perplexity(test):.0f}")
@@ -52,6 +52,6 @@ X, y = load_digits(return_X_y=True)
 known = np.array([X[:200][y[:200] == digit].mean(axis=0) for digit in range(10)])
 train, test, _, test_digits = train_test_split(X[200:], y[200:], train_size=150, random_state=0)
 for title, regularizer in [("Plain mixture", None), ("Guided mixture", Transfer(known))]:
-    mixture = RegularizedTensorGMM(10, regularizer=regularizer, refine_iter="auto").fit(train)
+    mixture = RegularizedTensorGMM(10, regularizer=regularizer).fit(train)
     agreement = adjusted_rand_score(test_digits, mixture.predict(test))
     print(f"{title}: held-out score {mixture.score(test):.1f}, Rand index {agreement:.2f}")

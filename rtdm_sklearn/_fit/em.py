@@ -1,4 +1,4 @@
-"""Refinement: runs of EM that keep the prior and the penalty."""
+"""Runs of EM, with any prior and penalty in each M-step."""
 
 from __future__ import annotations
 

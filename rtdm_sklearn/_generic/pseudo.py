@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from .._data.rows import Block, JoinedRows, Rows, add
 from .._linalg.arrays import Array
-from .._linalg.tilting import offsets_for
+from .._linalg.autodiff import offsets_for
 from .._protocol.model import MomentModel
 from .._protocol.parameters import Parameters, match_components
 from .._protocol.solver import PseudoRows

@@ -1,4 +1,4 @@
-"""Lighter autograd operations, where its own derivatives cost more than the work."""
+"""Small primitives for autograd, each with its derivative."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from autograd.extend import defvjp, defvjp_argnums, primitive
+from autograd.tracer import isbox
 
-from .arrays import Array
+from .arrays import Array, row_dots
 
 # A value, and the map from a gradient by that value to the gradients by the arguments behind it.
 Linearized: TypeAlias = tuple[Any, Callable[..., Any]]
@@ -75,3 +76,40 @@ def bordered(array: Array) -> Array:
 
 
 defvjp(bordered, lambda _, array: lambda g: g[(np.s_[1:],) * array.ndim])
+
+
+# Derived: exp of this, squared, is still finite.
+MAX_TILT = 300.0
+# Fixed: the least share of an entry that a first guess keeps.
+_LEAST_KEPT = 1e-3
+
+
+@with_pull_back
+def _tilt(reference: Array, offsets: Array, is_fixed: bool) -> Linearized:
+    if max(offsets.max(), -offsets.min()) > MAX_TILT:
+        offsets = np.clip(offsets, -MAX_TILT, MAX_TILT)
+    rows = np.exp(offsets)
+    rows *= reference
+    total = rows @ np.ones((rows.shape[1], 1))
+    rows *= 1 / total
+    mean_offset = row_dots(rows, offsets)
+
+    def pull_back(g: tuple[Array, Array]) -> tuple[Array, Array]:
+        direct, divergence = g[0], g[1][:, None]
+        slope = divergence * offsets
+        slope += direct
+        slope -= row_dots(direct, rows) + divergence * mean_offset
+        slope *= rows
+        return None if is_fixed else (slope - divergence * rows) / reference, slope
+
+    return (rows, (mean_offset - np.log(total))[:, 0]), pull_back
+
+
+def tilt(reference: Array, offsets: Array) -> tuple[Array, Array]:
+    """Rows proportional to ``reference * exp(offsets)``, and their KL divergences from it."""
+    return _tilt(reference, offsets, not isbox(reference))
+
+
+def offsets_for(reference: Array, moves: Array) -> Array:
+    """The offsets that tilt ``reference`` by ``moves``, as far as its entries stay positive."""
+    return np.log(np.maximum(1 + moves / reference, _LEAST_KEPT))

@@ -108,7 +108,7 @@ class Context:
 
     Attributes
     ----------
-    space : Simplex or Real
+    space : Simplex, Simplices, Real or Positive
         Where the components lie; see :mod:`rtdm_sklearn.base`.
     feature_names : ndarray of str or None
         The columns' names, if known.

@@ -10,7 +10,7 @@ import numpy as np
 from autograd.extend import defvjp, primitive
 
 from .._linalg.arrays import Array
-from .._linalg.tilting import MAX_TILT
+from .._linalg.autodiff import MAX_TILT
 from .parameters import Parameters
 from .spaces import PseudoCounts, Scale, Simplex
 

@@ -12,8 +12,7 @@ import numpy as np
 from .._data.rows import Block, DownweightedRows, Rows
 from .._linalg.arrays import Array
 from .._progress import Track, untracked
-from .decomposer import Decomposer
-from .model import MomentModel, recover
+from .model import Decomposer, MomentModel, recover
 from .parameters import Parameters
 from .prior import MStepPrior, PseudoObservations
 from .spaces import Scale

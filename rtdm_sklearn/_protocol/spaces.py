@@ -11,7 +11,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from .._linalg.arrays import Array, normalize, ratio, row_dots, row_sums
-from .._linalg.tilting import tilt
+from .._linalg.autodiff import tilt
 from .parameters import Parameters
 
 # Derived: at this many tokens, a pseudo-document's moments are those of its distribution.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
-from .._storage.atomic import write_whole
+from .._storage.archive import write_whole
 from ..inspection._bootstrap import Resamples
 from .content import gather
 

@@ -17,9 +17,7 @@ from .._unwrap import peeled
 from .._version import __version__
 from ..exceptions import DataWarning
 from ..inspection._bootstrap import Resamples, given_or_made
-from ..inspection._design import as_frame, design
-from ..inspection._distinctive import distinctive_table
-from ..inspection._effects import effects_table, filled_rows
+from ..inspection._effects import as_frame, design, effects_table, filled_rows
 from ..inspection._fitted import Fitted
 from ..inspection._tables import (
     regularizer_effect,
@@ -28,6 +26,7 @@ from ..inspection._tables import (
     topic_summary,
     word_changes,
 )
+from ..inspection._words import distinctive_table
 
 # Fixed: a topic's words and documents; the characters of an excerpt and of a metadata value; and
 # the most terms of one column that are still readable.

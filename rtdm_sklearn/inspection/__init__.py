@@ -9,10 +9,8 @@ a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
 from ._clusters import class_profiles, cluster_summary
-from ._distinctive import distinctive_features
 from ._effects import group_shares, prevalence_effects
 from ._pyldavis import to_pyldavis
-from ._seeds import seed_summary
 from ._tables import (
     coherence_scorer,
     regularizer_effect,
@@ -21,6 +19,7 @@ from ._tables import (
     topic_summary,
     word_changes,
 )
+from ._words import distinctive_features, seed_summary
 
 __all__ = [
     "Resamples",

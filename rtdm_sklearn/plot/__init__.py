@@ -5,12 +5,11 @@ search. Words are drawn as they are, never as markup. For scripts that matplotli
 add a font to ``matplotlib.rcParams["font.family"]``.
 """
 
-from ._choosing import NComponentsDisplay
 from ._diagnostics import SpectrumDisplay, TraceDisplay
 from ._intervals import EffectsDisplay, GroupSharesDisplay
 from ._mixture import MixtureDisplay
 from ._profiles import ProfilesDisplay
-from ._search import SearchDisplay
+from ._search import NComponentsDisplay, SearchDisplay
 from ._topics import TopicsDisplay
 
 __all__ = [

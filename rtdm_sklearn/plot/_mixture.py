@@ -12,7 +12,7 @@ from .._models.gaussian.estimator import RegularizedTensorGMM
 from .._models.gaussian.shapes import per_component
 from ..inspection._clusters import variances_of
 from ..inspection._fitted import Fitted
-from ..regularizers._names import Columns
+from ..regularizers._base import Columns
 from ._axes import BEFORE, LITERAL, one_axes, palette
 
 

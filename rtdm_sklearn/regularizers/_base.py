@@ -1,17 +1,21 @@
-"""What the built-in regularizers share."""
+"""What the built-in regularizers share: one formula for two uses, and finding columns by name."""
 
 from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from autograd.tracer import getval
 from sklearn.base import BaseEstimator
 
+from .._data.arguments import check_names
 from .._linalg.arrays import Array
 from .._protocol.penalty import Context, Penalty
 from .._protocol.spaces import Real, Simplex, Space
@@ -91,3 +95,113 @@ class MissingCallable(BaseEstimator):
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:
         self(None)
+
+
+# Fixed: the most names in one message.
+_MAX_LISTED = 20
+
+
+class Columns:
+    def __init__(self, n_features: int, names: Array | None, owner: str) -> None:
+        self._size, self._names, self._owner = n_features, names, owner
+        listed = [] if names is None else list(names)
+        self._positions = {name: position for position, name in enumerate(listed)}
+        self._repeated = set()
+        if len(self._positions) < len(listed):
+            self._repeated = {name for name, count in Counter(listed).items() if count > 1}
+
+    def find(self, key: Any) -> int | None:
+        """The column of a name or position; None for an unknown name."""
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            if not 0 <= int(key) < self._size:
+                raise ValueError(
+                    f"{self._owner} refers to column {key}, but positions run from 0 to "
+                    f"{self._size - 1}."
+                )
+            return int(key)
+        if not isinstance(key, str):
+            raise TypeError(f"{self._owner} takes names (str) or positions (int); got {key!r}.")
+        if self._names is None:
+            raise ValueError(
+                f"{self._owner} refers to {key!r} by name, but the columns have no names. Fit on a "
+                "data frame, set the estimator's feature_names, or use TextTopicModel."
+            )
+        if key in self._repeated:
+            raise ValueError(f"Several columns are named {key!r}. Make the feature names unique.")
+        return self._positions.get(key)
+
+    def match(self, keys: Sequence[Any]) -> tuple[Array, Array]:
+        """Which of ``keys`` are known, and their columns."""
+        found = [(index, self.find(key)) for index, key in enumerate(keys)]
+        pairs = np.array([pair for pair in found if pair[1] is not None], dtype=int)
+        if len(pairs) == 0:
+            raise ValueError(
+                f"None of the names in {self._owner} is a feature name: {self.describe(keys[:3])}. "
+                "Check their spelling and case."
+            )
+        return pairs[:, 0], pairs[:, 1]
+
+    def describe(self, unknown: Sequence[str]) -> str:
+        """The unknown names, each with its near matches."""
+        lowered = {name.lower(): name for name in self._positions}
+        parts = []
+        for name in unknown[:_MAX_LISTED]:
+            near = [repr(lowered[word]) for word in get_close_matches(name.lower(), lowered, n=2)]
+            parts.append(
+                repr(str(name)) + (f" (did you mean {' or '.join(near)}?)" if near else "")
+            )
+        more = len(unknown) - _MAX_LISTED
+        return ", ".join(parts) + (f" and {more} more" if more > 0 else "")
+
+
+def listed(names: Sequence[Any]) -> str:
+    more = len(names) - _MAX_LISTED
+    return ", ".join(map(repr, names[:_MAX_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def string_labels(labels: Any) -> list[str] | None:
+    """A data frame's labels, if they are names and not just positions."""
+    if labels is None or callable(labels) or not all(isinstance(label, str) for label in labels):
+        return None
+    return [str(label) for label in labels]
+
+
+def align(
+    own_names: Any, width: int, n_features: int, names: Any, owner: str
+) -> tuple[Array, Array]:
+    """Matching columns of a prior and of the data: by name if both have names."""
+    if own_names is not None:
+        own_names = check_names(own_names, width, f"The feature names of {owner}")
+        if len(set(own_names)) < width and not np.array_equal(own_names, names):
+            raise ValueError(f"The feature names of {owner} repeat. Make them unique.")
+    if own_names is not None and names is not None and not np.array_equal(own_names, names):
+        return Columns(n_features, names, owner).match(own_names)
+    if width != n_features:
+        raise ValueError(
+            f"{owner} has the wrong shape: {width} columns, where X has {n_features} features. "
+            "It needs one column for each feature (is it transposed?), or feature names on both "
+            "sides, to match by."
+        )
+    return np.arange(width), np.arange(width)
+
+
+def unnamed_data_message(owner: str) -> str:
+    return (
+        f"{owner} has feature names but X has none, so columns were matched by position. To match "
+        "by name, fit on a data frame, set the estimator's feature_names, or use TextTopicModel."
+    )
+
+
+def finite_array(values: Any, owner: str, gaps: bool = False) -> Array:
+    """With ``gaps``, NaN may stand for what is unknown."""
+    try:
+        array = np.array(values.toarray() if hasattr(values, "toarray") else values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{owner} must be an array of numbers ({error}).") from error
+    if gaps and (np.isinf(array).any() or (array.size and np.isnan(array).all())):
+        raise ValueError(
+            f"{owner} contains infinity, or only NaN. Use NaN just for what is unknown."
+        )
+    if not gaps and not np.isfinite(array).all():
+        raise ValueError(f"{owner} contains NaN or infinity. Fill those entries in, or drop them.")
+    return array

@@ -13,8 +13,7 @@ from .._data.arguments import check_real
 from .._linalg.arrays import Array
 from .._protocol.penalty import Context, Penalty
 from .._protocol.spaces import Simplex, Space
-from ._base import Inputs, SimpleRegularizer
-from ._names import Columns, finite_array, string_labels
+from ._base import Columns, Inputs, SimpleRegularizer, finite_array, string_labels
 
 _OWNER = "GaussianPrior's mean"
 # Tuned on planted topics.

@@ -14,8 +14,15 @@ from .._data.arguments import check_real
 from .._linalg.arrays import Array, Sparse
 from .._protocol.penalty import Context, Penalty
 from .._protocol.spaces import Space
-from ._base import Inputs, SimpleRegularizer, require_simplex
-from ._names import Columns, align, string_labels, unnamed_data_message
+from ._base import (
+    Columns,
+    Inputs,
+    SimpleRegularizer,
+    align,
+    require_simplex,
+    string_labels,
+    unnamed_data_message,
+)
 
 _OWNER = "Hierarchy's distances"
 # Tuned on the beta-blocker review.

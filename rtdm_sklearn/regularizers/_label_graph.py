@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
+from sklearn.semi_supervised import LabelSpreading
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._data.labels import Labelled
@@ -77,13 +78,13 @@ def _by_graph(index: NearestNeighbors, labels: Array) -> Array:
     closeness = np.exp(-2 * ratio(distances, distances[:, -1:]) ** 2)
     bounds = np.arange(len(labels) + 1) * nearest.shape[1]
     graph = sp.csr_array((closeness.ravel(), nearest.ravel(), bounds), (len(labels),) * 2)
-    graph = graph + graph.T
-    roots = sp.diags_array(graph.sum(axis=1) ** -0.5)
-    step, scores = _ONWARD * (roots @ graph @ roots), ratio(labels, labels.sum(axis=0))
-    sources = scores
-    for _ in range(int(5 / (1 - _ONWARD))):
-        scores = step @ scores + sources
-    return np.log(normalize(scores + 1e-9 / len(labels)))
+    known = np.where(labels.any(axis=1), labels.argmax(axis=1), -1)
+    # Its kernel is the finished graph, so it is given no coordinates.
+    spreading = LabelSpreading(lambda *_: graph + graph.T, alpha=_ONWARD, max_iter=1000)
+    spreading.fit(np.zeros((len(known), 1)), known)
+    scores = np.zeros_like(labels)
+    scores[:, spreading.classes_] = spreading.label_distributions_
+    return np.log(normalize(ratio(scores, labels.sum(axis=0)) + 1e-9))
 
 
 def _by_discriminant(centred: Array, scatter: Array, shares: Array) -> Array:

@@ -14,7 +14,7 @@ from .._data.arguments import check_real, check_regularizer
 from .._linalg.arrays import Array, normalize
 from .._protocol.penalty import Context, Penalty
 from .._protocol.prior import HEAVIEST
-from ._names import finite_array
+from ._base import finite_array
 
 # Fixed: sizes place components only where no other part of a sum does.
 _FAINT = 1e-6

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from .._linalg.arrays import Array, convert_covariances
 from .._protocol.penalty import Context
 from .._unwrap import unwrap
-from ._names import finite_array, string_labels
+from ._base import finite_array, string_labels
 
 OWNER = "Transfer's prior"
 # Fixed, to bound memory: the numbers in the covariances that are converted to a pipeline's input.

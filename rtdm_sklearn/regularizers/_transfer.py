@@ -16,8 +16,7 @@ from .._protocol.penalty import Context, Penalty
 from .._protocol.simplices import Simplices
 from .._protocol.spaces import Simplex, Space
 from .._unwrap import unwrap
-from ._base import Inputs, SimpleRegularizer
-from ._names import align, unnamed_data_message
+from ._base import Inputs, SimpleRegularizer, align, unnamed_data_message
 from ._priors import OWNER, Prior, check_same_axes, known_distances, misfit, read_prior
 
 _LOSSES = ("auto", "cross_entropy", "euclidean")
@@ -77,8 +76,8 @@ class Transfer(SimpleRegularizer):
         scikit-learn's (topic models, mixtures, k-means, and pipelines or searches that end in
         one); it stays fitted through ``clone``. Topics are normalised. A frame's index names
         the components. NaN marks an entry as unknown; in a topic, the known words then only
-        keep their proportions. A mixture's covariances and weights come along, wherever the new
-        one is refined or has another shape than spheres. A pipeline's means are converted if the
+        keep their proportions. A mixture's covariances and weights come along, and act
+        during refinement. A pipeline's means are converted if the
         new rows are like its input. Of a model that was itself transferred, only the parameters
         are kept.
     loss : {"auto", "cross_entropy", "euclidean"}, default="auto"

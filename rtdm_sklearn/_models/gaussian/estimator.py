@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
 from ..._linalg.arrays import Array
 from ..._protocol.parameters import Parameters
@@ -18,6 +19,7 @@ from .solver import MixtureSolver
 from .stream import MixtureStreamer
 
 
+@with_shared_parts
 class RegularizedTensorGMM(MomentEstimator):
     """A Gaussian mixture by tensor decomposition, regularized through pseudo-data.
 
@@ -27,34 +29,13 @@ class RegularizedTensorGMM(MomentEstimator):
         The number of clusters, at most 500.
     covariance_type : {"spherical", "diag", "tied", "full"}, default="spherical"
         The clusters' shape, as in scikit-learn. Moments assume spheres, so the others are fitted
-        by likelihood, to convergence, whatever ``refine_iter`` is. Their covariances shrink
+        by EM alone, which runs to convergence even at ``refine_iter=0``. Their covariances shrink
         towards each other by as much as predicts left-out rows best.
-    regularizer : callable, optional
-        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
-        ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
-    n_pseudo : int, float or "auto", default="auto"
-        How many real rows the pseudo-data weigh. An int is a count, whose influence fades as data
-        grow. A float from 0 to 1 is a share of the training rows, and never fades. Zero gives the
-        plain fit. "auto" is the weight that the data give a target, such as an earlier model;
-        for other penalties, it is a quarter of the rows, at most 250.
-    lam : float or "auto", default="auto"
-        The penalty's weight: the paper's lambda. "auto" follows the data's evidence for a target.
-        For other penalties, it takes a scale from their gradient, and backs off if that would
-        wreck the fit. The "auto" rules may improve between releases.
-    strength : float, default=1.0
-        Multiplies ``lam``. With ``lam="auto"``, (0.1, 1, 10) is a grid that suits any data.
-    feature_names : array-like of str, optional
-        Names of the columns, for regularizers that use names. A data frame brings its own.
-    max_iter : int, default=300
-        The most steps of the pseudo-data loop.
-    tol : float, default=1e-2
-        The loop stops when ten steps gain less than this share of all that it has gained, or when
-        four steps add under a fifth of this share to the components' squared move.
-    refine_iter : int or "auto", default=0
-        Rounds of EM after the decomposition, with the penalty kept. Zero is the paper's method.
-        "auto" runs to convergence, for at most 500 rounds; use it on real data.
+    $prior
+    $control
     robust : bool, default=True
-        Whether to take the weight from far rows that are in no cluster. False keeps every row.
+        Whether to leave out far rows that are in no cluster, and to allow for heavy tails when
+        rows are assigned to clusters. False gives the Gaussians of the highest likelihood.
     reg_covar : float, default=0.0
         Added to each variance. Few rows and constant columns do not need it.
     means_init : array-like of shape (n_components, n_features), optional
@@ -62,10 +43,7 @@ class RegularizedTensorGMM(MomentEstimator):
         are then forgotten; to hold on to them, use `~rtdm_sklearn.regularizers.Transfer`.
     weights_init : array-like of shape (n_components,), optional
         The same, for the weights.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the first pseudo-points, and `sample`. The plain fit is deterministic.
-    verbose : int, default=0
-        If positive, show a progress bar for each long phase.
+    $running
 
     Attributes
     ----------
@@ -83,46 +61,10 @@ class RegularizedTensorGMM(MomentEstimator):
         Their inverses, and the upper triangular roots of those, in the same shape.
     covariance_type_ : str
         The shape that was fitted.
-    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
-        The pseudo-points. Unless refined, ``components_`` is the plain fit of the real rows and
-        these, weighted by ones and ``pseudo_weights_``.
-    pseudo_weights_ : ndarray of shape (n_pseudo_rows,)
-        Their weights, which sum to ``n_pseudo_``.
-    unregularized_components_ : ndarray of shape (n_components, n_features)
-        The plain fit, unrefined, in the same row order.
     screening_ : dict of ndarray
         What ``robust`` changed. "rows" are the outliers among the rows of the last ``X``, and
         "row_weights" the share of its weight that each kept.
-    spectrum_ : ndarray
-        The leading eigenvalues of the covariance, a few more than the fit uses. Empty if the
-        moments were not formed.
-    fit_method_ : {"moments", "likelihood"}
-        "likelihood" if the moments could not identify the model, and a warning gives the cause;
-        also for other shapes than spheres, and from a given start.
-    lam_ : float
-        The penalty's weight as used, ``strength`` included; 0 for a plain fit.
-    n_pseudo_ : float
-        The number of rows that the pseudo-data stood for; 0 for a plain fit.
-    history_ : dict of ndarray
-        For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
-        by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
-        refreshed step of least loss, or the start, or the last if the loop overshot a target.
-        Empty arrays for a plain fit. A target that is weighed during refinement needs no loop,
-        and leaves one entry. With ``lam`` and ``refine_iter`` both "auto", other penalties need
-        none either, and leave an entry for each round.
-    n_iter_ : int
-        Steps of the loop; 1 for a plain fit.
-    n_refine_iter_ : int
-        Rounds of refinement, from the start that won.
-    converged_ : bool
-        Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
-        rounds each changed the score by under 0.0002 nats a row.
-    classes_ : ndarray
-        The classes of ``y``, only if the regularizer has read them.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of str
-        The columns' names, if `fit` was given a data frame.
+    $fitted
 
     Examples
     --------

@@ -12,8 +12,7 @@ import scipy.sparse as sp
 from ..._data.arguments import check_flag, check_real
 from ..._data.rows import Block
 from ..._linalg.arrays import Array
-from ..._protocol.decomposer import Decomposer
-from ..._protocol.model import MomentModel
+from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.parameters import Axes
 from ..._protocol.spaces import Real
 from .moments import recover_spheres, sketch_points

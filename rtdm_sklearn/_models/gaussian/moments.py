@@ -19,7 +19,7 @@ from ..._linalg.arrays import Array
 from ..._linalg.autodiff import bordered, product, section
 from ..._linalg.eigensolver import leading_spectrum
 from ..._progress import Track, untracked
-from ..._protocol.decomposer import Decomposer
+from ..._protocol.model import Decomposer
 from ..._protocol.parameters import NotIdentified
 from .points import GaussianSketch
 

@@ -17,9 +17,9 @@ from ..._protocol.prior import NO_PRIOR, MStepPrior
 from ..._protocol.solver import Description, InitialFit, Round, Solver, Start
 from ..._protocol.spaces import Scale
 from ...exceptions import IdentifiabilityWarning
-from . import knowledge, starts
+from . import starts
 from .data import MixtureData, sample
-from .em import GaussianEM
+from .em import GaussianEM, at_targets, nearest_gate
 from .model import MixtureModel
 from .moments import find_subspace, signal_to_noise
 from .pseudo import PseudoPoints
@@ -138,7 +138,7 @@ class MixtureSolver(Solver[MixtureData]):
             np.ones(len(plain.weights)),
         )
         means = prior.pasted_on(self.model.space, plain.components)
-        start = knowledge.at_targets(
+        start = at_targets(
             self._shape, prior, self._shaped(means, normalize(ones), variance * ones)
         )
         if (
@@ -151,7 +151,7 @@ class MixtureSolver(Solver[MixtureData]):
         # Known means of all clusters say what the groups are, Gaussian or not.
         return [
             Start(start),
-            Start(start, partial(knowledge.nearest_gate, prior.learned, variance)),
+            Start(start, partial(nearest_gate, prior.learned, variance)),
         ]
 
     def pseudo_rows(

@@ -13,13 +13,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._data.arguments import check_flag
 from ..._data.blocks import check_weights
 from ..._data.reading import is_dask
+from ..._docstrings import with_shared_parts
 from ..._estimator import Encoded, MomentEstimator
 from ..._linalg.arrays import Array
-from . import categories as encoding
-from .columns import as_table, read_columns
+from . import encoding
+from .encoding import as_table, read_columns
 from .model import LatentClasses
 
 
+@with_shared_parts
 class RegularizedTensorLatentClass(MomentEstimator):
     """Latent classes for a table of categories with gaps, regularized through pseudo-data.
 
@@ -34,8 +36,8 @@ class RegularizedTensorLatentClass(MomentEstimator):
         The number of classes.
     category_prior : float or "auto", default="auto"
         The counts added to each category of each class; 0 gives maximum likelihood. "auto" is 0.5
-        for the decomposition. Refinement learns it from the rows. It then favours frequent
-        categories, and for raters, what the other raters call that class.
+        for the decomposition. Refinement learns it from the rows, up to 1.5. It then favours
+        frequent categories, and for raters, what the other raters call that class.
     categories : "auto", list of lists or mapping, default="auto"
         Each column's categories, or those of some columns by name. "auto" takes those that the
         training rows use, sorted. It refuses a column of more than 20 values if some are
@@ -43,17 +45,9 @@ class RegularizedTensorLatentClass(MomentEstimator):
     one_hot : bool, default=False
         Whether ``X`` already has a column for each of ``categories``. Its entries may then be
         probabilities, for answers that are uncertain.
-    regularizer : callable, optional
-        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
-        ``components_``; or ``Transfer``, ``AntiCorrelation``, ``Labels`` or ``Sum``.
-    n_pseudo, lam, strength, max_iter, tol, random_state, verbose
-        As in `RegularizedTensorLDA`.
-    feature_names : array-like of str, optional
-        Names of the table's columns. A data frame brings its own.
-    refine_iter : int or "auto", default=0
-        Rounds of EM after the decomposition, with the penalty kept. Use "auto", which runs to
-        convergence, on any real table. If all columns draw on ``n_components`` categories, as
-        raters do, it also tries a start from their vote.
+    $prior
+    $control
+    $running
 
     Attributes
     ----------
@@ -69,18 +63,13 @@ class RegularizedTensorLatentClass(MomentEstimator):
         Each class's share of the rows.
     category_prior_ : float
         The counts that were added to each category.
-    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_categories)
-        One distribution for each column, times the share of the rows that answer it.
-    pseudo_weights_, unregularized_components_, spectrum_, fit_method_, lam_, n_pseudo_, history_
-        As in `RegularizedTensorLDA`.
-    n_iter_, n_refine_iter_, converged_, classes_, n_features_in_, feature_names_in_
-        Likewise.
+    $fitted
 
     Examples
     --------
     >>> from rtdm_sklearn import RegularizedTensorLatentClass
     >>> votes = 6 * [["yes", "yes", "no"]] + 4 * [["no", "no", "yes"]] + [["no", None, "yes"]]
-    >>> model = RegularizedTensorLatentClass(refine_iter="auto").fit(votes)
+    >>> model = RegularizedTensorLatentClass().fit(votes)
     >>> model.category_names_.tolist()
     ['x0=no', 'x0=yes', 'x1=no', 'x1=yes', 'x2=no', 'x2=yes']
     >>> model.predict([["yes", None, None], [None, "no", "yes"]]).tolist()

@@ -12,8 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from ..._data.arguments import check_auto_or_real
 from ..._linalg.arrays import Array, normalize
-from ..._protocol.decomposer import Decomposer
-from ..._protocol.model import MomentModel
+from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.simplices import Simplices
 from . import moments
 

@@ -18,7 +18,7 @@ from autograd.tracer import getval
 
 from ..._linalg.arrays import Array, chunks
 from ..._linalg.tensor import RANK_TOLERANCE, outer_sum, three_ways
-from ..._protocol.decomposer import Decomposer
+from ..._protocol.model import Decomposer
 from ..._protocol.parameters import NotIdentified
 from ..._protocol.simplices import Simplices
 

@@ -11,8 +11,7 @@ import dask.array as da
 import numpy as np
 
 from ..._linalg.arrays import Array, Sparse
-from .categories import one_hot, tally
-from .columns import as_table, read_columns
+from .encoding import as_table, one_hot, read_columns, tally
 
 
 def _tally(part: Any) -> tuple[int, list[Counter]]:

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data.rows import Block, Rows, add
-from ..._data.threads import run_all
+from ..._data.rows import Block, Rows, add, run_all
 from ..._linalg.arrays import Array, normalize, ratio
 from ..._protocol.parameters import Parameters
 from ..._protocol.prior import HEAVIEST, MStepPrior, PseudoObservations, has_target
@@ -25,8 +24,7 @@ from ..._protocol.solver import Round
 from ..._protocol.spaces import Simplex
 from ..._protocol.stream import Summary, check_version
 from .inference import assign_tokens
-from .kernels import kernels, useful_threads
-from .kernels.tiles import cut
+from .kernels import cut, kernels, useful_threads
 from .moments import topic_parameters
 
 # Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's least mass, as a share of the uniform

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._data.arguments import check_count
+from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
 from ..._linalg.arrays import Array, Sparse
 from .inference import scores_and_tokens
@@ -18,6 +19,7 @@ from .solver import TopicSolver
 from .stream import TopicStreamer
 
 
+@with_shared_parts
 class RegularizedTensorLDA(MomentEstimator):
     """Latent Dirichlet allocation by tensor decomposition, regularized through pseudo-data.
 
@@ -25,43 +27,18 @@ class RegularizedTensorLDA(MomentEstimator):
     ----------
     n_components : int, default=10
         The number of topics, at most 500.
-    regularizer : callable, optional
-        Any ``R(A) -> scalar`` that autograd can differentiate, where ``A`` is shaped like
-        ``components_``; smaller is better. See :mod:`rtdm_sklearn.regularizers`.
-    n_pseudo : int, float or "auto", default="auto"
-        How many real rows the pseudo-data weigh. An int is a count, whose influence fades as data
-        grow. A float from 0 to 1 is a share of the training rows, and never fades. Zero gives the
-        plain fit. "auto" is the weight that the data give a target, such as an earlier model;
-        for other penalties, it is a quarter of the rows, at most 250.
-    lam : float or "auto", default="auto"
-        The penalty's weight: the paper's lambda. "auto" follows the data's evidence for a target.
-        For other penalties, it takes a scale from their gradient, and backs off if that would
-        wreck the fit. The "auto" rules may improve between releases.
-    strength : float, default=1.0
-        Multiplies ``lam``. With ``lam="auto"``, (0.1, 1, 10) is a grid that suits any data.
+    $prior
     alpha0 : float or "auto", default=1.0
         The sum of the document prior: small if documents keep to one topic. "auto" picks the
         value under which the training rows are most likely.
     topic_word_prior : float, "auto" or None, default=None
         The counts added to each word of each topic. "auto" learns them from the rows. None is
         0.05 for the decomposition, and "auto" for refinement.
-    feature_names : array-like of str, optional
-        Names of the columns, for regularizers that use names. A data frame brings its own.
-    max_iter : int, default=300
-        The most steps of the pseudo-data loop.
-    tol : float, default=1e-2
-        The loop stops when ten steps gain less than this share of all that it has gained, or when
-        four steps add under a fifth of this share to the components' squared move.
-    refine_iter : int or "auto", default=0
-        Rounds of likelihood ascent after the decomposition, with the penalty kept. Zero is the
-        paper's method. "auto" runs to convergence, for at most 500 rounds; use it on real text.
+    $control
     robust : bool, default=True
-        Whether to cap bursts of one word, lighten giant documents, and damp the words of tiny
-        topics that crowd out larger ones. False counts every token as it is.
-    random_state : int, RandomState instance or None, default=None
-        Seeds `sample`. Fitting is deterministic.
-    verbose : int, default=0
-        If positive, show a progress bar for each long phase.
+        Whether to cap bursts of one word, lighten giant documents, and damp boilerplate that
+        would crowd out a larger topic. False counts every token as it is.
+    $running
 
     Attributes
     ----------
@@ -75,48 +52,12 @@ class RegularizedTensorLDA(MomentEstimator):
         unless giant documents were lightened.
     topic_word_prior_ : float
         The counts that were added to each word of each topic. Where refinement learns them, it
-        adds a quarter as many again, spread by the words' frequencies.
-    pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
-        Word distributions, stored as documents of 1e12 tokens. Unless refined, ``components_``
-        is the plain fit of the real rows and these, weighted by ones and ``pseudo_weights_``.
-    pseudo_weights_ : ndarray of shape (n_pseudo_rows,)
-        Their weights. Together they hold as many tokens as ``n_pseudo_`` average rows.
-    unregularized_components_ : ndarray of shape (n_components, n_features)
-        The plain fit, unrefined, in the same row order.
+        adds more, spread by the words' frequencies, and corrects the share of rare words.
     screening_ : dict of ndarray
         What ``robust`` changed. "rows" are the lightened rows of the last ``X``, and "row_weights"
         the share of its weight that each kept. For each word, "capped_tokens" counts the tokens
         that the moments did not see, and "word_damping" is its factor, 1 if it was left alone.
-    spectrum_ : ndarray
-        The leading eigenvalues of the second moment, a few more than the fit uses. Empty if the
-        moments were not formed.
-    fit_method_ : {"moments", "likelihood"}
-        "likelihood" if the moments could not identify the model; a warning gives the cause.
-    lam_ : float
-        The penalty's weight as used, ``strength`` included; 0 for a plain fit.
-    n_pseudo_ : float
-        The number of rows that the pseudo-data stood for; 0 for a plain fit.
-    history_ : dict of ndarray
-        For each step of the loop: "loss", its terms "pseudo_cost" and "penalty" (not multiplied
-        by ``lam_``), and whether the step was "refreshed" on the real rows. The answer is the
-        refreshed step of least loss, or the start, or the last if the loop overshot a target.
-        Empty arrays for a plain fit. A target that is weighed during refinement needs no loop,
-        and leaves one entry. With ``lam`` and ``refine_iter`` both "auto", other penalties need
-        none either, and leave an entry for each round.
-    n_iter_ : int
-        Steps of the loop; 1 for a plain fit.
-    n_refine_iter_ : int
-        Rounds of refinement, from the start that won.
-    converged_ : bool
-        Whether the loop stopped before ``max_iter``, and any refinement converged: its last two
-        rounds each changed the score by under 0.0002 nats a token, or its last moved the topics
-        by a small part of their sampling error.
-    classes_ : ndarray
-        The classes of ``y``, only if the regularizer has read them.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of str
-        The columns' names, if `fit` was given a data frame.
+    $fitted
 
     Examples
     --------

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..._data.rows import Block
-from ..._data.threads import run_all
+from ..._data.rows import Block, run_all
 from ..._linalg.arrays import Array, Sparse, normalize, per_entry, row_sums, row_view, sparse_chunks
 from .kernels import kernels, useful_threads, vectorized
 

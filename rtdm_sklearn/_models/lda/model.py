@@ -14,8 +14,7 @@ from ..._data.arguments import check_auto_or_real, check_flag
 from ..._data.rows import LocalRows
 from ..._linalg.arrays import Array, Sparse, row_dots, row_sums
 from ..._linalg.autodiff import Linearized, with_pull_back
-from ..._protocol.decomposer import Decomposer
-from ..._protocol.model import MomentModel
+from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.spaces import Simplex
 from .inference import log_likelihoods, topic_shares
 from .moments import (

@@ -22,8 +22,7 @@ from ..._linalg.eigensolver import keyed_noise, leading_spectrum
 from ..._progress import Track, untracked
 from ..._protocol.parameters import Parameters
 from ..._protocol.spaces import PSEUDO_LENGTH
-from .kernels import numba_is_running
-from .kernels.tiles import Tiled, cut
+from .kernels import Tiled, cut, numba_is_running
 
 # Tuned on the benchmark corpora: the counts added to every word of every topic, by default.
 SMOOTHING = 0.05

@@ -18,8 +18,7 @@ from scipy.linalg import polar
 from ..._data.rows import Block, add
 from ..._linalg import tensor
 from ..._linalg.arrays import Array
-from ..._linalg.autodiff import product, section
-from ..._linalg.tilting import offsets_for, tilt
+from ..._linalg.autodiff import offsets_for, product, section, tilt
 from ..._protocol.parameters import Parameters
 from ..._protocol.solver import PseudoRows
 from ..._protocol.spaces import PSEUDO_LENGTH

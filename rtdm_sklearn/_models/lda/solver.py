@@ -8,29 +8,36 @@ from functools import partial
 from operator import methodcaller
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from ..._data.rows import JoinedRows, Rows, add
+from ..._linalg import tensor
 from ..._linalg.arrays import Array, normalize, ratio
 from ..._linalg.eigensolver import keyed_noise
 from ..._progress import Track, untracked
-from ..._protocol.model import recover
+from ..._protocol.model import Decomposer, recover
 from ..._protocol.parameters import NotIdentified, Parameters
 from ..._protocol.prior import NO_PRIOR, MStepPrior
 from ..._protocol.solver import Description, InitialFit, Round, Solver, Start, Warnings
 from ..._protocol.spaces import Scale
 from ...exceptions import IdentifiabilityWarning
-from .concentration import choose_alpha0, misfit
 from .corpus import Corpus, corpus
 from .damping import damping_warnings, word_damping
 from .em import em_round
 from .inference import topic_tokens
 from .kernels import kernels
 from .model import TopicModel
-from .moments import SMOOTHING, Documents, TopicSubspace, find_subspace, topic_parameters
+from .moments import (
+    SMOOTHING,
+    Documents,
+    TopicSubspace,
+    dirichlet_moments,
+    find_subspace,
+    topic_parameters,
+)
 from .polish import after_em, reweighed, scores
 from .pseudo import PseudoDocuments
-from .screening import screen
-from .statistics import corpus_stats, without_pseudo_documents
+from .screening import corpus_stats, screen, without_pseudo_documents
 
 # Fixed: EM from a random start ends after this many rounds, or at this mean L1 change.
 _LIKELIHOOD_ROUNDS = 200
@@ -278,3 +285,51 @@ class TopicSolver(Solver[Corpus]):
         return Description(
             parameters.replace(weights=_token_shares(data, parameters)), attributes, found
         )
+
+
+# Fixed: from documents of one topic to documents of all.
+_RANGE = (0.03, 30.0)
+# Tuned on planted data: the nats a token within which the approximate likelihood cannot tell two
+# values apart; the value past which its bias is large; and the rows that bring the noise of one
+# criterion down to the bias of the other.
+_INDISTINCT = 1e-3
+_DIFFUSE = 2.0
+_EVEN_ROWS = 40_000
+
+
+def _minimum(loss: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
+    def on_log_scale(log_alpha0: float) -> float:
+        try:
+            return loss(np.exp(log_alpha0))
+        except NotIdentified:
+            return 1e3 + log_alpha0  # too large an alpha0 leaves nothing to whiten
+
+    best = minimize_scalar(on_log_scale, bounds=np.log([low, high]), options={"xatol": tolerance})
+    return float(np.exp(best.x))
+
+
+def misfit(subspace: TopicSubspace, size: int, alpha0: float) -> float:
+    """The share of the whitened tensor that no K topics explain: zero, if the model is right."""
+    _, second, third = dirichlet_moments(subspace.sketch, subspace.basis, alpha0)
+    decompose = Decomposer(subspace.basis, size)
+    decompose.unscaled(second, third)
+    turned = tensor.transform(third, decompose._directions)
+    return float(1 - np.sum(np.einsum("iii->i", turned) ** 2) / np.sum(turned**2))
+
+
+def choose_alpha0(
+    score: Callable[[float], float], misfit: Callable[[float], float] | None, n_rows: float
+) -> float:
+    """The value of the best ``score``, moved towards that of least ``misfit`` if it scores as well.
+
+    The score is safe on any data, but biased, most of all when documents mix many topics. The
+    moments' misfit has no bias where the model is right, but is noisy, and means little elsewhere.
+    """
+    likeliest = _minimum(lambda alpha0: -score(alpha0), *_RANGE, 0.05)
+    if misfit is None:
+        return likeliest
+    trust = 1.0 if likeliest > _DIFFUSE else n_rows / (n_rows + _EVEN_ROWS)
+    moved = (
+        likeliest ** (1 - trust) * _minimum(misfit, likeliest / 2, likeliest * 2, 0.005) ** trust
+    )
+    return moved if score(moved) > score(likeliest) - _INDISTINCT else likeliest

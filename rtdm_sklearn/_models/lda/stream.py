@@ -35,8 +35,7 @@ from .corpus import Corpus, corpus
 from .em import CarriedCounts, Counted, TopicState, posterior
 from .inference import assign_tokens
 from .moments import TopicSketch, TopicSubspace, find_subspace
-from .screening import Limits, Screened, screen
-from .statistics import CorpusStats, corpus_stats
+from .screening import CorpusStats, Limits, Screened, corpus_stats, screen
 
 # Fixed: the share of its weight at which a stand-in row is scored, and in effect never counted.
 _UNCOUNTED = 1e-12

@@ -1,0 +1,105 @@
+"""The end of a fit: its warnings, a stream's order, and the record that the estimator adopts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .._data.rows import Block
+from .._linalg.arrays import Array
+from .._protocol.gradient_check import describe, gradient_at
+from .._protocol.model import MomentModel, shares
+from .._protocol.parameters import Parameters, match_components
+from .._protocol.penalty import Penalty
+from .._protocol.prior import has_target
+from ..exceptions import RegularizerWarning
+from .plain import PlainFit
+from .plan import DELIBERATE, Plan
+from .result import Report, Result, Settings
+
+# Fixed: pseudo-data are spent when the penalty has gained this many times their cost, where twice
+# is usual, while it still has this share of its slope.
+_SPENT = 50.0
+_STILL_STEEP = 0.1
+
+
+def _rows_won(model: MomentModel, parameters: Parameters, block: Block) -> Array:
+    winners = shares(model, parameters, block.values).argmax(axis=1)
+    weights = block.weights * (model.space.row_sizes(block.values) > 0)
+    return np.bincount(winners, weights, len(parameters.weights))
+
+
+def _is_spent(plain: PlainFit, result: Result, plan: Plan) -> bool:
+    """Whether the pseudo-data have done all they can, though the penalty asks for more."""
+    objective = plan.loop or plan.penalized
+    if objective is None or not result.history:
+        return False
+    start, end = plain.parameters.components, result.parameters.components
+    gain = plan.strength * objective.lam * (objective.penalty(start) - result.history[-1].penalty)
+    slopes = [np.linalg.norm(gradient_at(objective.penalty, place)) for place in (start, end)]
+    return gain > _SPENT * result.history[-1].pseudo_cost and slopes[1] > _STILL_STEEP * slopes[0]
+
+
+def _messages(
+    plain: PlainFit, result: Result, penalty: Penalty, plan: Plan, settings: Settings, loss: float
+) -> Iterator[str]:
+    name = describe(settings.regularizer)
+    if loss > plan.budget:
+        yield (
+            f"The regularizer {name} contradicts the data, and at lam={result.lam:.3g} the fit to "
+            "the real rows was sacrificed to it. Check the prior, or lower lam, strength or n_pseudo."
+        )
+    elif settings.strength > DELIBERATE and _is_spent(plain, result, plan):
+        yield (
+            f"At strength={settings.strength:g}, n_pseudo bounds how far {name} can move the model: "
+            f"its {result.n_pseudo:.0f} rows are spent, and more strength changes little. For a "
+            "larger move, raise n_pseudo."
+        )
+    reviews = [part.review for _, part in penalty.terms() if part.review and result.n_pseudo]
+    if reviews:
+        found = result.parameters
+        n_won = plain.data.rows.sum(partial(_rows_won, plain.solver.model, found))
+        for review in reviews:
+            yield from review(found.components, found.weights, n_won)
+
+
+def _stream_order(found: Array, previous: Array, penalty: Penalty | None) -> Array:
+    """The order of a stream's last answer, among the components that the penalty leaves free."""
+    order = np.arange(len(found))
+    free = np.ones(len(found), bool)
+    for _, part in penalty.terms() if penalty else ():
+        if part.target is not None:
+            free[: len(part.target)] &= ~has_target(part.target)
+    for place, name in enumerate((penalty and penalty.component_names) or ()):
+        free[place] &= name is None
+    if free.any():
+        order[free] = order[free][match_components(previous[free], found[free])]
+    if penalty and not np.isclose(penalty.value(found[order]), penalty.value(found), atol=0):
+        return np.arange(len(found))
+    return order
+
+
+def make_report(
+    plain: PlainFit,
+    result: Result,
+    penalty: Penalty | None,
+    plan: Plan,
+    settings: Settings,
+    loss: float,
+) -> Report:
+    data, unrefined, penalties = plain.data, plain.parameters, None
+    if penalty is not None:
+        messages = _messages(plain, result, penalty, plan, settings, loss)
+        result = result.warning_of(*plan.warnings, *map(RegularizerWarning, messages))
+        before, after = (float(penalty.value(p.components)) for p in (unrefined, result.parameters))
+        penalties = before, after
+    if data.previous is not None:
+        order = _stream_order(result.parameters.components, data.previous.components, penalty)
+        result, unrefined = result.reordered(order), unrefined.take(order)
+    shown, attributes, found = plain.solver.describe(data, result.last, settings.feature_names)
+    names = (penalty and penalty.component_names) or ()
+    return Report(
+        data, result.at(shown).warning_of(*found), unrefined, attributes, names, penalties
+    )
