@@ -105,8 +105,8 @@ class MomentEstimator(
     The arguments and the fitted attributes are those that `~rtdm_sklearn.RegularizedTensorLDA`
     and `~rtdm_sklearn.RegularizedTensorGMM` share. Each of the model's parameters also becomes
     an attribute, with a trailing underscore. Unless the model says that it is no mixture, the
-    estimator also has ``predict``, ``predict_proba``, ``fit_predict``, ``bic`` and ``aic``. To add an argument, write an ``__init__`` that lists
-    it beside these, and passes these on.
+    estimator also has ``predict``, ``predict_proba``, ``fit_predict``, ``bic`` and ``aic``. To add
+    an argument, write an ``__init__`` that lists it beside these, and passes these on.
     """
 
     components_: Array

@@ -222,9 +222,10 @@ def check_model(
     """Check an estimator's model on rows that it draws from known parameters.
 
     The checks are that sums add over blocks; that the true parameters are the most likely; that
-    they are recovered, and better from more rows; that a round of EM stays at them; that gradients equal finite differences; that a
-    regularized fit is the plain fit of the real and pseudo-rows; that weights equal repeats; that
-    a stream ends near the batch fit; and that a saved model is whole.
+    they are recovered, and better from more rows; that a round of EM stays at them; that gradients
+    equal finite differences; that a regularized fit is the plain fit of the real and pseudo-rows;
+    that weights equal repeats; that a stream ends near the batch fit; and that a saved model is
+    whole.
 
     Parameters
     ----------

@@ -226,11 +226,13 @@ def test_a_real_story_is_not_damped(data, bbc, n_topics):
     story = [text for text in texts if text.count("Kenteris") > 1]
     others = [text for text, label in zip(texts, bbc.labels, strict=True) if label != "sport"]
     words = CountVectorizer(stop_words="english", min_df=5, max_df=0.5)
+    X = words.fit_transform(others + story)
     with quiet():
-        model = LDA(n_topics).fit(words.fit_transform(others + story))
+        model, undamped = (LDA(n_topics, robust=robust).fit(X) for robust in (True, False))
     column = words.vocabulary_["kenteris"]
     assert model.screening_["word_damping"][column] > 0.9
-    assert model.unregularized_components_[:, column].max() > 0.01
+    found, expected = (fit.components_[:, column].max() for fit in (model, undamped))
+    assert found > 0.9 * expected
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from rtdm_sklearn._models.lda.kernels.tiles import cut
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
@@ -19,7 +18,7 @@ from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn._fit import em as refine
 from rtdm_sklearn._models.lda import kernels as choice
-from rtdm_sklearn._models.lda.kernels import vectorized
+from rtdm_sklearn._models.lda.kernels import cut, vectorized
 from rtdm_sklearn.exceptions import RegularizerWarning
 from rtdm_sklearn.regularizers import AntiCorrelation, Penalty, SeedWords, Sum, Transfer
 

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from autograd import grad
-from rtdm_sklearn._linalg.tilting import tilt
 
 from rtdm_sklearn._data.rows import Block, LocalRows
 from rtdm_sklearn._linalg import tensor
-from rtdm_sklearn._linalg.autodiff import bordered, product, section
+from rtdm_sklearn._linalg.autodiff import bordered, product, section, tilt
 from rtdm_sklearn._models.gaussian.model import MixtureModel
 from rtdm_sklearn._models.gaussian.solver import MixtureSolver
 from rtdm_sklearn._models.lda.model import TopicModel, make_positive

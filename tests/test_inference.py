@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from rtdm_sklearn._data.threads import thread_limit
-from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
@@ -19,8 +17,9 @@ from benchmarks.protocol import held_out_nats, split
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn._data import blocks
+from rtdm_sklearn._data.rows import thread_limit
 from rtdm_sklearn._models.lda import polish
-from rtdm_sklearn._models.lda.kernels import kernels, vectorized
+from rtdm_sklearn._models.lda.kernels import Tiled, cut, kernels, vectorized
 from rtdm_sklearn._models.lda.polish import surely_gains
 
 from .helpers import relative_gap

@@ -19,7 +19,7 @@ _SETTINGS = {
     "ours": {},
     "plain moments": {"refine_iter": 0},
     "refined, smoothing 0.05": {"topic_word_prior": 0.05},
-    "ours, unrefined, smoothing learned": {"topic_word_prior": "auto"},
+    "ours, unrefined, smoothing learned": {"topic_word_prior": "auto", "refine_iter": 0},
 }
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from rtdm_sklearn._models.lda.kernels.tiles import Tiled, cut
 from sklearn.decomposition import LatentDirichletAllocation
 
 from rtdm_sklearn import RegularizedTensorLDA
+from rtdm_sklearn._models.lda.kernels import Tiled, cut
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..datasets import load_corpus

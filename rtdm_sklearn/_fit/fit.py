@@ -12,7 +12,7 @@ from .._protocol.model import shares
 from .._protocol.parameters import NotIdentified
 from .._protocol.penalty import Context, Penalty
 from .._protocol.solver import Data, Solver
-from ..exceptions import IdentifiabilityWarning, RegularizerWarning
+from ..exceptions import RegularizerWarning
 from .loop import Diverged, optimize_pseudo_data
 from .plain import PlainFit
 from .plan import Fault, Plan, make_plan
@@ -30,12 +30,7 @@ def fit(solver: Solver, data: Data, settings: Settings) -> Report:
         try:
             if plan.loop:
                 result = optimize_pseudo_data(plain, result, penalty, plan, settings)
-            if plan.refines:
-                result = refine(plain, result, penalty, plan)
-            elif not plan.loop and plan.prior.other_values:
-                result = result.at(
-                    solver.polish(plain.data, plain.moments, result.last, plan.prior)
-                )
+            result = refine(plain, result, penalty, plan)
             loss = _likelihood_loss(plain, result, plan)
             if loss <= 1 or not plan.back_offs:
                 return make_report(plain, result, penalty, plan, settings, loss)
@@ -45,12 +40,7 @@ def fit(solver: Solver, data: Data, settings: Settings) -> Report:
         except NotIdentified as cause:
             if not plan.loop:
                 raise
-            message = (
-                f"The penalty was applied by likelihood, not by moments: {cause}. Lower "
-                "n_components or n_pseudo."
-            )
-            plain.result = replace(plain.result, by_moments=False)
-            plain.result = plain.result.warning_of(IdentifiabilityWarning(message))
+            plain.give_up_moments(cause)
             plan = plan.after(Fault.LOST_MOMENTS)
 
 

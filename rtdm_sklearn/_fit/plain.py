@@ -52,6 +52,14 @@ class PlainFit:
     def moments(self) -> Parameters | None:
         return self.parameters if self.result.by_moments else None
 
+    def give_up_moments(self, cause: Exception) -> None:
+        message = (
+            f"The penalty was applied by likelihood, not by moments: {cause}. Lower n_components "
+            "or n_pseudo."
+        )
+        warning = IdentifiabilityWarning(message)
+        self.result = replace(self.result, by_moments=False).warning_of(warning)
+
     def reorder(self, order: Array) -> None:
         self.result = self.result.reordered(order)
         if "refined" in vars(self):

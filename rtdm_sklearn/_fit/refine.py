@@ -33,6 +33,10 @@ def _ordered(parameters: Parameters, plain: PlainFit, penalty: Penalty) -> Param
 def refine(plain: PlainFit, result: Result, penalty: Penalty | None, plan: Plan) -> Result:
     """EM under the plan's prior and penalty. ``result`` is the loop's answer, if that has run."""
     solver, data = plain.solver, plain.data
+    if not plan.refines:
+        if plan.loop or not plan.prior.other_values:
+            return result
+        return result.at(solver.polish(data, plain.moments, result.last, plan.prior))
     before = result.parameters if plain.moments else None
     prior = plan.prior._replace(given=scaled(plan.observations, plan.strength))
     if penalty is None or not (plan.weighed or plan.penalized or prior.given or prior.other_values):
@@ -60,8 +64,8 @@ def refine(plain: PlainFit, result: Result, penalty: Penalty | None, plan: Plan)
     if plan.loop and not (plan.weighed or run.start is starts[0]):
         return refined  # it is another maximum than the loop's, so there is no way between them
     if plan.loop:
-        free = plan.weighed.last if plan.weighed else plain.refined.last
-        usual = _ordered(free.parameters, plain, penalty)
+        unpenalized = plan.weighed.last if plan.weighed else plain.refined.last
+        usual = _ordered(unpenalized.parameters, plain, penalty)
         return refined.at(_keeping(plain, result.parameters, refined.parameters, usual, plan))
     check_divergence(plain, plan, refined.parameters.components)
     if plan.observations:

@@ -49,13 +49,14 @@ def _messages(
     if loss > plan.budget:
         yield (
             f"The regularizer {name} contradicts the data, and at lam={result.lam:.3g} the fit to "
-            "the real rows was sacrificed to it. Check the prior, or lower lam, strength or n_pseudo."
+            "the real rows was sacrificed to it. Check the prior, or lower lam, strength or "
+            "n_pseudo."
         )
     elif settings.strength > DELIBERATE and _is_spent(plain, result, plan):
         yield (
-            f"At strength={settings.strength:g}, n_pseudo bounds how far {name} can move the model: "
-            f"its {result.n_pseudo:.0f} rows are spent, and more strength changes little. For a "
-            "larger move, raise n_pseudo."
+            f"At strength={settings.strength:g}, n_pseudo bounds how far {name} can move the "
+            f"model: its {result.n_pseudo:.0f} rows are spent, and more strength changes little. "
+            "For a larger move, raise n_pseudo."
         )
     reviews = [part.review for _, part in penalty.terms() if part.review and result.n_pseudo]
     if reviews:

@@ -123,7 +123,8 @@ class GenericSolver(Solver[GenericData]):
         if not self.has_em:
             raise ValueError(
                 f"{type(self.model).__name__} has no EM step, so it cannot be fitted by "
-                "likelihood. Leave refine_iter at its default, or give it sufficient_statistics and maximize."
+                "likelihood. Leave refine_iter at its default, or give it sufficient_statistics "
+                "and maximize."
             )
 
     def _maximize(self, data: GenericData, statistics: Statistics) -> Parameters:

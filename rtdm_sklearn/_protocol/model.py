@@ -1,4 +1,4 @@
-"""The public protocol: the mathematics that a model supplies, and the decomposition it is handed."""
+"""The public protocol: what a model supplies, and the decomposition that it is handed."""
 
 from __future__ import annotations
 

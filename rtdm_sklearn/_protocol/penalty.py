@@ -117,7 +117,8 @@ class Context:
     n_pseudo : float
         The number of rows that the pseudo-data stand for.
     components : ndarray of shape (n_components, n_features)
-        The plain fit, heaviest component first. It is unrefined, unless the regularizer reads labels.
+        The plain fit, heaviest component first. It is unrefined, unless the regularizer reads
+        labels.
     weights : ndarray of shape (n_components,)
         Its weights.
     parameters : mapping from name to ndarray

@@ -18,8 +18,8 @@ from . import moments
 
 # Fixed: the counts that "auto" adds to each category of the moments' answer, as in Jeffreys' prior.
 _MOMENT_COUNT = 0.5
-# Tuned on the benchmark tables: the counts among which "auto" chooses during refinement. Larger ones
-# blur the classes, and blurred classes ask for a larger one still.
+# Tuned on the benchmark tables: the counts among which "auto" chooses during refinement. Larger
+# ones blur the classes, and blurred classes ask for a larger one still.
 _COUNTS = np.geomspace(0.01, 1.5, 12)
 # Fixed: with no prior, an answer that a class never gave keeps this count, so scores stay finite.
 _LEAST_COUNT = 1e-12

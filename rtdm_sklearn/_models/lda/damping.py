@@ -21,8 +21,8 @@ from .corpus import Corpus
 _TINY = (0.12, 0.08)
 _RIVAL = (0.6, 0.8)
 _DAMPING = (1.5, 0.1)
-# Tuned on the same, and on stories of 20 articles in bbc_news and ap. A topic is boilerplate as this
-# many words come to hold these shares of it, or as they have lost these shares to damping.
+# Tuned on the same, and on stories of 20 articles in bbc_news and ap. A topic is boilerplate as
+# this many words come to hold these shares of it, or as they have lost these shares to damping.
 _FEW_WORDS = 20
 _REPETITIVE = (0.25, 0.32)
 _BEGUN = (0.03, 0.07)

@@ -28,8 +28,9 @@ from .kernels import cut, kernels, useful_threads
 from .moments import topic_parameters
 
 # Tuned on bbc_news, kos, ap and 20newsgroups: the corpus's least mass, as a share of the uniform
-# one; the least count for each word in use; and the share by which the score overrates a topic's own counts,
-# because an entry that is left out has still helped to place the other tokens of its word.
+# one; the least count for each word in use; and the share by which the score overrates a topic's
+# own counts, because an entry that is left out has still helped to place the other tokens of its
+# word.
 _CORPUS_SHARE = 0.25
 _LEAST_COUNT = 0.04
 _OWN_BIAS = 0.3
