@@ -51,7 +51,7 @@ _PARTS = {
         pseudo_weights_ : ndarray of shape (n_pseudo_rows,)
             Their weights.
         unregularized_components_ : ndarray of shape (n_components, n_features)
-            The plain fit, unrefined, in the same row order.
+            What the same fit gives without the regularizer, in the same row order.
         spectrum_ : ndarray
             The leading eigenvalues of the second moment, a few more than the fit uses. Empty if the
             moments were not formed.
@@ -76,10 +76,14 @@ _PARTS = {
             :ref:`convergence`.
         classes_ : ndarray
             The classes of ``y``, only if the regularizer has read them.
+        edits_ : list of str
+            After `~rtdm_sklearn.edit`, the first model's settings and then each edit, as code.
         n_features_in_ : int
             The number of columns seen in `fit`.
         feature_names_in_ : ndarray of str
             The columns' names, if `fit` was given a data frame.
+        column_labels_ : ndarray of str
+            The same, where the frame's columns are named by numbers.
         """,
 }
 

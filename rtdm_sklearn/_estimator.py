@@ -7,7 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,14 +18,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._answer import Answer, Recipe
 from ._data import arguments as check
 from ._data.blocks import Form, Source, make_block
-from ._data.labels import Labelled, checked, joined, read_labelled
-from ._data.reading import is_dask, read
+from ._data.labels import Labelled, checked, component_classes, joined, read_labelled, stand_ins
+from ._data.reading import in_memory, read
 from ._data.rows import Block
+from ._data.tables import check_aligned, is_dask
+from ._data.training import Digest
 from ._fit.fit import fit
 from ._fit.result import Report, Settings, Step
-from ._fit.stream import advance, resume, widened
+from ._fit.stream import RowTotals, advance, resume, widened
 from ._generic.solver import GenericSolver, GenericStreamer
 from ._linalg.arrays import Array
 from ._mixture import MixtureMixin
@@ -34,7 +37,6 @@ from ._protocol.model import MomentModel, map_rows
 from ._protocol.parameters import Parameters
 from ._protocol.penalty import check_before_fit, requires_y
 from ._protocol.solver import Solver, Warnings
-from ._protocol.spaces import Space
 from ._protocol.stream import Stream, Streamer, Update
 from .exceptions import DataWarning, IdentifiabilityWarning
 
@@ -47,12 +49,6 @@ _AMPLE_ROWS = 30
 
 def _total_weight(block: Block) -> float:
     return float(block.weights.sum())
-
-
-def _totals(space: Space, block: Block) -> tuple[float, float, int]:
-    """The weight, the weighted size, and the number of the rows that have weight."""
-    size = float(block.weights @ space.row_sizes(block.values))
-    return _total_weight(block), size, int(np.count_nonzero(block.weights))
 
 
 def _weight_warnings(weight: float, n_rows: int, n_components: int) -> Warnings:
@@ -115,7 +111,11 @@ class MomentEstimator(
     _plain: dict[str, Array]
     _penalties: tuple[float, float] | None
     _component_names: list[str | None]
+    _component_classes: Array
     _stream: Stream
+    _recipe = Recipe()
+    _unedited: Parameters | None  # the answer before the recipe, from which a stream goes on
+    _has_baseline: bool  # older files kept an unrefined fit in its place
     # The stages of a fit, and of a stream. The package's own models may have faster ones.
     _solver_type: ClassVar[type[Solver[Any]]] = GenericSolver
     _streamer_type: ClassVar[type[Streamer]] = GenericStreamer
@@ -179,6 +179,12 @@ class MomentEstimator(
         """
         return clone(self)
 
+    def __sklearn_clone__(self: Self) -> Self:
+        other = super().__sklearn_clone__()
+        if self._recipe.edits:
+            other._recipe = self._recipe
+        return other
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -210,23 +216,27 @@ class MomentEstimator(
         draft = copy.copy(self)
         for name in ("edits_", "_stream"):
             draft.__dict__.pop(name, None)
-        settings, solver, source, X = draft._prepare(X, sample_weight, reset=True)
-        weight, size, n_rows = source.rows.sum(partial(_totals, solver.model.space)) or (0, 0, 0)
-        _check_total_weight(weight)
+        settings, solver, source, X = draft._prepare(X, y, sample_weight, reset=True)
+        totals = source.rows.sum(partial(RowTotals.of, solver.model.space))
+        _check_total_weight(totals and totals.weight)
         labelled = draft._labelled(X, y, sample_weight, source, None)
         data = solver.prepare(source.rows)
-        found = _weight_warnings(weight, n_rows, self.n_components)
+        found = _weight_warnings(totals.weight, totals.n_rows, solver.model.n_components)
         data = replace(data, warnings=data.warnings + found)
-        report, streamer = (
-            fit(solver, data, replace(settings, labelled=labelled)),
-            self._streamer_type(solver),
-        )
-        summary = streamer.summarize(report.data)
+        report = fit(solver, data, replace(settings, labelled=labelled))
+        streamer = self._streamer_type(solver)
         # The moments' own answer says all that there is to carry.
         has_moved = report.result.n_rounds or report.result.lam
-        carried = streamer.carry(report.data, report.result.last, None) if has_moved else None
-        stream = Stream(summary, n_samples=weight, size=size, carried=carried, labelled=labelled)
-        return self._adopt(draft, report, stream, settings)
+        stream = Stream(
+            streamer.summarize(report.data),
+            n_samples=totals.weight,
+            size=totals.size,
+            carried=streamer.carry(report.data, report.result.last, None) if has_moved else None,
+            labelled=labelled,
+            digest=totals.digest,
+            is_batch=True,
+        )
+        return self._adopt(draft, report, stream, settings, partial(in_memory, X, source))
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -234,8 +244,9 @@ class MomentEstimator(
         """Add a chunk of rows and refit, in memory that does not grow with the rows seen.
 
         Chunks may be tiny, sorted by class, or empty of rows or tokens (which changes nothing).
-        Components keep their order. The model keeps a bounded sample of the rows, so a saved one
-        holds data. Calls on one model must not overlap: this method is not thread-safe.
+        Components keep their order. The model keeps a bounded sample of the rows, which
+        `~rtdm_sklearn.save` leaves out. Calls on one model must not overlap: this method is not
+        thread-safe.
 
         Parameters
         ----------
@@ -254,29 +265,49 @@ class MomentEstimator(
         if is_dask(X):
             raise TypeError("partial_fit takes chunks in memory. Pass a dask array to fit instead.")
         draft, first = copy.copy(self), not hasattr(self, "components_")
-        settings, solver, source, X = draft._prepare(X, sample_weight, reset=first, min_rows=0)
-        totals = source.rows.sum(partial(_totals, solver.model.space))
-        if not totals or not totals[1]:
+        settings, solver, source, X = draft._prepare(X, y, sample_weight, reset=first, min_rows=0)
+        totals = source.rows.sum(partial(RowTotals.of, solver.model.space))
+        if not totals or not totals.size:
             return self
-        update = (
-            Update(Stream(), source.rows, None) if first else self._resumed(solver, source, draft)
-        )
-        labelled = draft._labelled(X, y, sample_weight, source, update.before.labelled)
+        update = Update(Stream(digest=Digest()), source.rows, None)
+        if not first:
+            update = self._resumed(solver, source, draft)
+        labelled = draft._labelled(X, y, sample_weight, source, update.before)
         report, stream = advance(
             self._streamer_type(solver), update, totals, replace(settings, labelled=labelled)
         )
-        if hasattr(self, "edits_"):  # the components have kept their places
-            report = report._replace(component_names=self._component_names)
-        return self._adopt(draft, report, stream._replace(labelled=labelled), settings)
+        stream = stream._replace(labelled=labelled)
+        return self._adopt(draft, report, stream, settings, stream.sample)
 
     def _labelled(
-        self, X: Any, y: Any, sample_weight: Any, source: Source, earlier: Labelled | None
+        self, X: Any, y: Any, sample_weight: Any, source: Source, stream: Stream | None
     ) -> Labelled | None:
         if not requires_y(self.regularizer):
             return None
         again = partial(read, BaseEstimator(), form=self._form, reset=True)
-        labelled = joined(earlier, read_labelled(X, y, sample_weight, source, again))
-        return checked(labelled, y, self.n_components)
+        first = stream.digest.n_rows if stream and stream.digest else 0
+        labelled = read_labelled(X, y, sample_weight, source, again, first)
+        labelled = joined(stream and stream.labelled, labelled)
+        if stream and not labelled:  # a later chunk may bring the first label
+            return None
+        return checked(labelled, y, self._unedited_model().n_components)
+
+    def _unedited_model(self) -> MomentModel:
+        """The model that is fitted, before any edit changes the number of components."""
+        if not (n_added := self._recipe.n_added):
+            return self.make_model()
+        if self.n_components <= n_added:
+            raise ValueError(
+                f"n_components={self.n_components} counts the {n_added} components that this "
+                "model's edits add, and leaves none to fit. Raise it, or start from a new model."
+            )
+        other = copy.copy(self)
+        other.n_components -= n_added
+        return other.make_model()
+
+    def _stream_parts(self) -> tuple[Streamer, Stream, Parameters]:
+        streamer = self._streamer_type(self._solver_type(self._unedited_model()))
+        return streamer, self._stream, self._unedited or self._parameters()
 
     def _resumed(self, solver: Solver, source: Source, draft: MomentEstimator) -> Update:
         if self.n_components != len(self.components_):
@@ -284,9 +315,12 @@ class MomentEstimator(
                 f"n_components changed from {len(self.components_)} to {self.n_components} between "
                 "calls to partial_fit. Set it back, or start again with fit or a clone."
             )
-        previous = self._parameters()
-        as_before = self._streamer_type(self._solver_type(self.make_model()))
-        stream = resume(as_before, self._stream, previous, partial(make_block, form=self._form))
+        streamer, stream, previous = self._stream_parts()
+        stream = resume(streamer, stream, previous, partial(make_block, form=self._form))
+        if stream.n_labelled is not None:
+            drawn, (chances, classes) = stream.sample(), self._outcomes()
+            labelled = stand_ins(drawn, chances(drawn), classes, stream.n_labelled)
+            stream = stream._replace(labelled=labelled, n_labelled=None)
         names, width = draft._feature_names, previous.components.shape[1]
         if names is not None and len(names) > width:
             place_of = {name: place for place, name in enumerate(names)}
@@ -295,7 +329,7 @@ class MomentEstimator(
         return Update(stream, source.rows, previous)
 
     def _prepare(
-        self, X: Any, sample_weight: Any, reset: bool, min_rows: int = 1
+        self, X: Any, y: Any, sample_weight: Any, reset: bool, min_rows: int = 1
     ) -> tuple[Settings, Solver, Source, Any]:
         """The last of these is ``X`` as numbers."""
         n_components = check.check_count(self.n_components, "n_components", 1)
@@ -316,8 +350,9 @@ class MomentEstimator(
         )
         rounds = check.check_auto_or_count(self.refine_iter, "refine_iter")
         self.make_model().check_settings()
+        check_aligned(X, y=y if requires_y(self.regularizer) else None, sample_weight=sample_weight)
         encoded = self.encode(X, reset=reset, learn=True, sample_weight=sample_weight)
-        model, X = self.make_model(), encoded.rows if encoded else X
+        model, X = self._unedited_model(), encoded.rows if encoded else X
         if len(getattr(X, "shape", ())) == 2 and X.shape[1] > 0:
             check.check_size(n_components, X.shape[1])  # before the data are copied
             model._check_width(X.shape[1])
@@ -330,7 +365,7 @@ class MomentEstimator(
             reset=reset or bool(encoded),
             min_rows=min_rows,
         )
-        shape = n_components, reader.n_features_in_
+        shape = model.n_components, reader.n_features_in_
         check.check_size(*shape)
         model._check_width(shape[1])
         self._feature_names: Any = encoded.feature_names if encoded else self._resolve_names()
@@ -343,7 +378,7 @@ class MomentEstimator(
     def _resolve_names(self) -> Array | None:
         columns = getattr(self, "feature_names_in_", None)
         if self.feature_names is None:
-            return columns
+            return getattr(self, "column_labels_", columns)
         names = check.check_names(self.feature_names, self.n_features_in_)
         if columns is not None and not np.array_equal(names, columns):
             raise ValueError(
@@ -352,16 +387,23 @@ class MomentEstimator(
             )
         return names
 
-    def _adopt(self: Self, draft: Self, report: Report, stream: Stream, settings: Settings) -> Self:
+    def _adopt(
+        self: Self,
+        draft: Self,
+        report: Report,
+        stream: Stream,
+        settings: Settings,
+        rows: Callable[[], Block],
+    ) -> Self:
         """Fill the draft in, warn, and only then, in one step, take over its state."""
-        result, (size, width) = report.result, report.plain.components.shape
+        result, (size, width) = report.result, report.baseline.components.shape
         if not all(np.isfinite(values).all() for values in result.parameters.values()):
             raise FloatingPointError(
                 "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
             )
-        draft._set_parameters(result.parameters)
+        draft._stream, draft._penalties, draft._has_baseline = stream, report.penalties, True
+        draft._set_answer(report, rows)
         draft.spectrum_ = report.data.spectrum[: size + _EXTRA_EIGENVALUES].copy()
-        draft.unregularized_components_ = np.array(report.plain.components, order="C")
         draft.pseudo_data_, draft.pseudo_weights_ = result.pseudo or (
             np.empty((0, width)),
             np.empty(0),
@@ -378,14 +420,6 @@ class MomentEstimator(
         draft.converged_ = bool(result.loop_converged and result.em_converged)
         for name, value in report.attributes.items():
             setattr(draft, f"{name}_", value)
-        draft._plain, draft._penalties = dict(report.plain), report.penalties
-        draft._component_names = [
-            None if name is None else str(name) for name in report.component_names
-        ]
-        draft._stream = stream
-        draft.__dict__.pop("classes_", None)
-        if stream.labelled is not None:
-            draft.classes_ = stream.labelled.classes
 
         found = result.warnings
         if not result.loop_converged:
@@ -400,6 +434,32 @@ class MomentEstimator(
         _warn(found)
         self.__dict__ = draft.__dict__
         return self
+
+    def _set_answer(self, report: Report, rows: Callable[[], Block]) -> None:
+        """The fit's components, with their names and classes, and then the recipe's edits."""
+        found, labelled, rows = report.result.parameters, self._stream.labelled, cache(rows)
+        names = [None if name is None else str(name) for name in report.component_names]
+        names += [None] * (len(found.weights) - len(names))
+        self._show(Answer(found, report.baseline, names, np.full(len(names), -1)))
+        self.__dict__.pop("classes_", None)
+        if labelled is not None:
+            self.classes_, shares = labelled.classes, self._by_rows("posterior")
+            self._component_classes = component_classes(labelled, names, shares)
+        self._unedited = found if self._recipe.edits else None
+        for edit in self._recipe.edits:
+            self._show(edit.replayed(self, rows))
+            self.edits_ = self._recipe.as_code()
+
+    def _show(self, answer: Answer) -> None:
+        self._set_parameters(answer.parameters)
+        self._plain = dict(answer.baseline)
+        self.unregularized_components_ = np.array(answer.baseline.components, order="C")
+        self._component_names, self._component_classes = answer.names, answer.classes
+
+    def _answer(self) -> Answer:
+        parameters = self._parameters()
+        baseline = parameters.replace(**self._plain)
+        return Answer(parameters, baseline, self._component_names, self._component_classes)
 
     def _set_parameters(self, parameters: Mapping[str, Array]) -> None:
         for name, values in parameters.items():

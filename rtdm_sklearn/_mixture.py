@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
-from ._data.labels import class_name
 from ._data.rows import Block
+from ._data.training import TRANSFORMED, Digest, refuse_lost_weights
 from ._fit.em import EMRun
 from ._linalg.arrays import Array, normalize
 from ._protocol.model import MomentModel, log_likelihood, shares
@@ -35,12 +35,13 @@ def _predicts(estimator: Any) -> bool:
     return has_classes or _is_mixture(estimator)
 
 
-def _class_shares(model: MomentModel, parameters: Parameters, places: Array, block: Block) -> Array:
+def _class_shares(model: MomentModel, parameters: Parameters, codes: Array, block: Block) -> Array:
+    places = np.flatnonzero(codes >= 0)
     found = shares(model, parameters, block.values)[:, places]
     lost = np.flatnonzero(found.sum(axis=1) < 1e-60)  # they underflowed beside a spare component
     if len(lost):
         found[lost] = shares(model, parameters.take(places), block.values[lost])
-    return normalize(found)
+    return normalize(found @ np.eye(codes.max() + 1)[codes[places]])
 
 
 def _likeliest(probabilities: Callable[[Block], Array], labels: Array, block: Block) -> Array:
@@ -52,10 +53,12 @@ class MixtureMixin:
 
     def _outcomes(self: Any) -> tuple[Callable[[Block], Array], Array]:
         """From a block to its probabilities; and the classes, or components, that those are of."""
-        if not hasattr(self, "classes_"):
-            return self._by_rows("posterior"), np.arange(len(self.weights_))
-        places = np.array([self._component_names.index(class_name(c)) for c in self.classes_])
-        return partial(_class_shares, self.make_model(), self._parameters(), places), self.classes_
+        if hasattr(self, "classes_"):
+            fit = self.make_model(), self._parameters(), self._component_classes
+            return partial(_class_shares, *fit), self.classes_
+        if requires_y(self.regularizer):
+            raise ValueError("The model has seen no label yet. Fit it with a y that has some.")
+        return self._by_rows("posterior"), np.arange(len(self.weights_))
 
     @available_if(_predicts)
     def predict(self: Any, X: Any) -> Any:
@@ -80,12 +83,13 @@ class MixtureMixin:
 
     @available_if(_is_mixture)
     def predict_proba(self: Any, X: Any) -> Any:
-        """The same as ``transform``, but for dense rows only, and unaffected by ``set_output``.
+        """The same as ``transform``, but unaffected by ``set_output``.
 
         With ``classes_``, there is one column for each of them, and none for spare components.
+        Without, sparse rows must go to ``transform``.
         """
         # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
-        if sp.issparse(X):
+        if sp.issparse(X) and not hasattr(self, "classes_"):
             raise TypeError(
                 "predict_proba does not take a sparse matrix. Call transform, which does, and "
                 "gives the same numbers."
@@ -101,8 +105,15 @@ class MixtureMixin:
         """``fit``, then `predict` on the same rows."""
         return self.fit(X, y, sample_weight).predict(X)
 
-    def _criterion(self: Any, X: Any, price: Callable[[float], float]) -> float:
-        source, model = self._read(X), self.make_model()
+    def _criterion(self: Any, X: Any, sample_weight: Any, price: Callable[[float], float]) -> float:
+        source, model = self._read(X, sample_weight), self.make_model()
+        given, training = source.rows.sum(Digest.of), self._stream.digest
+        if sample_weight is None:
+            refuse_lost_weights(training, given, TRANSFORMED)
+        is_screened = len(self.screening_.get("rows", ())) and training is not None
+        if is_screened and training.has_data_of(given, TRANSFORMED):
+            # The rows that the fit left out would drown out all the others.
+            source = source._replace(rows=self._solver_type(model).prepare(source.rows).rows)
         (total, n_rows), parameters = self._weighted_total(source), self._parameters()
         cost, solver = model.count_parameters(parameters) * price(n_rows), self._solver_type(model)
         is_refined = self.n_refine_iter_ and self.converged_
@@ -120,15 +131,16 @@ class MixtureMixin:
         return float(cost - 2 * total)
 
     @available_if(_is_mixture)
-    def bic(self: Any, X: Any) -> float:
+    def bic(self: Any, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion on ``X``. Lower is better.
 
         Criteria assume a maximum of the likelihood, so this warns if an unrefined fit is far from
-        one.
+        one. The rows of a weighted fit need their ``sample_weight``, which counts copies. Outliers
+        that the fit left out are left out here too.
         """
-        return self._criterion(X, np.log)
+        return self._criterion(X, sample_weight, np.log)
 
     @available_if(_is_mixture)
-    def aic(self: Any, X: Any) -> float:
+    def aic(self: Any, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's information criterion on ``X``. Lower is better. It warns as `bic` does."""
-        return self._criterion(X, lambda _: 2.0)
+        return self._criterion(X, sample_weight, lambda _: 2.0)

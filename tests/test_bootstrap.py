@@ -65,7 +65,7 @@ def test_labels_are_found_again():
     model = GMM(3, covariance_type="tied", regularizer=Labels())
     model.fit(X, np.where(np.arange(150) % 8, -1, y))
     assert bootstrap(model, X, n_resamples=4, random_state=0).stability.min() > 0.85
-    with pytest.raises(ValueError, match="lacks some of the model's labelled rows"):
+    with pytest.raises(ValueError, match="not those that the model was fitted on"):
         bootstrap(model, X[60:], n_resamples=2)
 
 

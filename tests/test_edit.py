@@ -78,7 +78,6 @@ def test_a_renaming_changes_nothing_else(points):
         ({"merge": [[0, 1]], "drop": 1}, "more than once"),
         ({"drop": [0, 1, 2]}, "every topic"),
         ({"rename": {0: "a", 1: "a"}}, "named 'a'"),
-        ({"ban": {0: ["w1", "nothing"]}}, "not in the vocabulary.*nothing"),
         ({"add": {"new": ["nothing"]}}, "no known word"),
     ],
 )

@@ -150,7 +150,7 @@ def test_weights_dask_and_streams(kind):
         ([None] * 300, "no label"),
         (np.arange(300) % 4, "4 classes but n_components=3"),
         (["a", 1] * 150, "mixes strings and numbers"),
-        (np.zeros((300, 2)), "one class for each row"),
+        (np.zeros((300, 2)), "must be one column"),
     ],
 )
 def test_a_bad_y_is_named_and_changes_nothing(y, message):

@@ -43,7 +43,7 @@ def path(tmp_path):
 
 
 def through_file(model, path):
-    save(model, path)
+    save(model, path, keep_rows=True)
     return load(str(path))
 
 
@@ -110,7 +110,9 @@ FIXTURES = sorted(Path(__file__).parent.glob("format_*/*.rtdm"))
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_every_format_opens(fixture, saved_again, path):
     name, model = fixture.stem, load(fixture)
-    model = through_file(model, path) if saved_again else model
+    if saved_again:
+        save(model, path)
+        model = load(path)
     with np.load(fixture.with_name("expected.npz")) as expected:
         X = expected[f"{name}_X"]
         assert_array_equal(model.components_, expected[f"{name}_components"])

@@ -17,6 +17,7 @@ from sklearn.utils.validation import validate_data
 from .._linalg.arrays import Array
 from .blocks import Form, Source, as_csr, block_slices, make_block, rows_of
 from .rows import Block, LocalRows, Rows, add
+from .tables import is_dask
 
 T = TypeVar("T")
 # Fixed: the terms that one task adds up.
@@ -126,25 +127,31 @@ def _apply(
     )
 
 
-def _weight_blocks(X: Any, sample_weight: Any) -> list[Any]:
-    if sample_weight is None or np.ndim(sample_weight) == 0:
-        return [sample_weight] * X.numblocks[0]
+def needs_lengths(sample_weight: Any) -> bool:
+    """Whether these weights can be cut like the rows only once those have been counted."""
+    return not is_dask(sample_weight) and np.ndim(sample_weight) > 0
+
+
+def weight_blocks(lengths: tuple[float, ...], sample_weight: Any) -> list[Any]:
+    """The weights, cut into blocks of these lengths, which may be NaN."""
+    if not is_dask(sample_weight) and np.ndim(sample_weight) == 0:
+        return [sample_weight] * len(lengths)
     if hasattr(sample_weight, "to_dask_array"):
         sample_weight = sample_weight.to_dask_array()
-    weights = da.asarray(sample_weight)
-    if np.isnan(X.shape[0]) or np.isnan(weights.shape[0]):
-        if weights.numblocks != X.numblocks[:1] or not np.isnan(weights.shape[0]):
+    weights = da.asarray(sample_weight if is_dask(sample_weight) else np.asarray(sample_weight))
+    if np.isnan(weights.shape[0]) or np.isnan(sum(lengths)):
+        if weights.numblocks != (len(lengths),) or not np.isnan(weights.shape[0]):
             raise ValueError(
                 "With unknown row counts, sample_weight must be a dask array filtered and chunked "
                 "like X. Otherwise, call compute_chunk_sizes() on both first."
             )
-    elif weights.shape != X.shape[:1]:
+    elif weights.shape != (sum(lengths),):
         raise ValueError(
-            f"sample_weight must hold one number for each row: expected shape {X.shape[:1]}, got "
-            f"{weights.shape}."
+            f"sample_weight must hold one number for each row: expected shape ({sum(lengths)},), "
+            f"got {weights.shape}."
         )
     else:
-        weights = weights.rechunk(X.chunks[:1])
+        weights = weights.rechunk((lengths,))
     return list(weights.to_delayed())
 
 
@@ -153,6 +160,8 @@ def read_dask(estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: 
     header, X = None, X.data if hasattr(X, "coords") else X
     if hasattr(X, "to_dask_array"):
         header, X = X.head(0, npartitions=1), X.astype(np.float64).to_dask_array()
+    if needs_lengths(sample_weight) and np.isnan(X.shape[0]):
+        X = X.copy().compute_chunk_sizes()
     if X.ndim != 2 or not X.shape[1] > 0:
         raise ValueError(
             f"X must be two-dimensional with a known, positive number of columns; its shape is "
@@ -161,5 +170,5 @@ def read_dask(estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: 
     header = np.empty((0, X.shape[1])) if header is None else header
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     pieces = [list(row) for row in X.to_delayed()]
-    blocks = list(zip(pieces, _weight_blocks(X, sample_weight), strict=True))
+    blocks = list(zip(pieces, weight_blocks(X.chunks[0], sample_weight), strict=True))
     return Source(DaskRows(blocks, form), partial(_apply, X, form))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from .._linalg.arrays import Array
 from .blocks import Source
-from .reading import is_dask, is_missing
 from .rows import Block, stack
+from .tables import is_dask, read_one_column, warn_of_case
 
 # Fixed, as documented: more labelled rows than this are thinned.
 MAX_LABELLED = 20_000
+# What astype(str) makes of a missing value.
+_BLANKS = ("nan", "<NA>")
 
 
 def thinned(codes: Array) -> Array:
@@ -35,12 +38,15 @@ class Labelled(NamedTuple):
         Each row's place in ``classes``.
     classes : ndarray
         The classes, sorted.
+    positions : ndarray of shape (n_labelled,) or None
+        Each row's place among the training rows, if that is known.
     """
 
     X: Array
     sample_weight: Array
     codes: Array
     classes: Array
+    positions: Array | None = None
 
 
 def joined(earlier: Labelled | None, later: Labelled | None) -> Labelled | None:
@@ -51,7 +57,10 @@ def joined(earlier: Labelled | None, later: Labelled | None) -> Labelled | None:
     labels = np.concatenate([part.classes[part.codes] for part in (earlier, later)])
     classes, codes = np.unique(labels, return_inverse=True)
     (values, weights), kept = stack(Block(*earlier[:2]), Block(*later[:2])), thinned(codes)
-    return Labelled(values[kept], weights[kept], codes[kept], classes)
+    positions = None
+    if earlier.positions is not None and later.positions is not None:
+        positions = np.r_[earlier.positions, later.positions][kept]
+    return Labelled(values[kept], weights[kept], codes[kept], classes, positions)
 
 
 def class_name(label: Any) -> str:
@@ -59,36 +68,25 @@ def class_name(label: Any) -> str:
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 
 
-def _column(y: Any) -> Array:
-    # As objects, or a list of strings would turn its -1 and NaN into strings too.
-    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if values.ndim == 2 and values.shape[1] == 1:
-        return values[:, 0]
-    if values.ndim != 1:
-        raise ValueError(f"y must hold one class for each row; it has shape {values.shape}.")
-    return values
-
-
-def known_labels(y: Any, n_rows: float) -> tuple[Array, Array]:
+def known_labels(y: Any, X: Any, n_rows: int) -> tuple[Array, Array]:
     """The positions of the labelled rows, and their classes."""
-    values = _column(y)
-    if np.isnan(n_rows):
-        raise ValueError("Labels needs the number of rows. Call compute_chunk_sizes() on X first.")
-    if len(values) != n_rows:
-        raise ValueError(
-            f"y has {len(values)} entries, but X has {n_rows} rows. Give one for each row, with "
-            "-1, None or NaN where the class is unknown."
-        )
-    if values.dtype.kind in "biuf":
-        positions = np.flatnonzero((values != -1) & ~np.isnan(values))
-        return positions, values[positions]
-    positions = np.flatnonzero([not (is_missing(v) or v in (-1, "-1")) for v in values])
-    labels = values[positions].tolist()
-    if len({isinstance(label, str) for label in labels}) > 1:
+    column = read_one_column(y, "y", X, n_rows)
+    values = column.values.tolist() if column.values.dtype.kind in "biuf" else column.categories
+    is_marker = np.array([str(value) in ("-1", "-1.0") for value in values], bool)
+    is_class = ~is_marker & np.array([str(value) not in _BLANKS for value in values], bool)
+    known = is_class[column.codes]
+    used = np.unique(column.codes[known])
+    classes = [values[code] for code in used]
+    if len({isinstance(label, str) for label in classes}) > 1:
         raise ValueError("y mixes strings and numbers as classes. Use one kind, as y.astype(str).")
-    return positions, np.array(
-        labels, dtype=object if labels and isinstance(labels[0], str) else None
-    )
+    if classes == [1] and 0 < is_marker[column.codes].sum() < n_rows - known.sum():
+        raise ValueError(
+            "y holds 1, -1 and missing values, but -1 marks an unlabelled row. If -1 is a class, "
+            "recode it as 0; if not, use one mark for all unlabelled rows."
+        )
+    warn_of_case(["y"], [classes])
+    labels = np.array(classes, object if any(isinstance(c, str) for c in classes) else None)
+    return column.rows[known], labels[np.searchsorted(used, column.codes[known])]
 
 
 def _picked(source: Source, positions: Array) -> list[Block]:
@@ -104,15 +102,21 @@ def _picked(source: Source, positions: Array) -> list[Block]:
 
 
 def read_labelled(
-    X: Any, y: Any, sample_weight: Any, source: Source, read: Callable[[Any, Any], Source]
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    source: Source,
+    read: Callable[[Any, Any], Source],
+    first: int,
 ) -> Labelled | None:
-    """``source`` holds the rows, and ``read`` makes one like it."""
+    """``source`` holds the rows, and ``read`` makes one like it. ``first`` rows came before."""
     if y is None:
         return None
     if is_dask(X):
-        X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+        X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+        X = X.copy().compute_chunk_sizes() if np.isnan(X.shape[0]) else X
     n_rows = X.shape[0] if is_dask(X) else source.rows.sum(lambda block: len(block.weights)) or 0
-    positions, labels = known_labels(y, n_rows)
+    positions, labels = known_labels(y, X, n_rows)
     weights = np.broadcast_to(1.0 if sample_weight is None else np.asarray(sample_weight), n_rows)
     positions, labels = (each[weights[positions] > 0] for each in (positions, labels))
     if not len(positions):
@@ -124,7 +128,30 @@ def read_labelled(
         blocks = read(X[positions], weights[positions]).rows.sum(lambda block: [block])
     else:
         blocks = _picked(source, positions)
-    return Labelled(*stack(*blocks), codes[kept], classes)
+    return Labelled(*stack(*blocks), codes[kept], classes, first + positions)
+
+
+def stand_ins(drawn: Block, chances: Array, classes: Array, counts: Array) -> Labelled:
+    """For each class, ``counts`` of the ``drawn`` rows, in place of forgotten labelled ones."""
+    is_likeliest = chances >= np.minimum(chances.max(axis=1, keepdims=True), chances.max(axis=0))
+    rows = [np.flatnonzero(own)[:count] for own, count in zip(is_likeliest.T, counts, strict=True)]
+    codes = np.repeat(np.arange(len(classes)), list(map(len, rows)))
+    return Labelled(drawn.values[np.concatenate(rows)], np.ones(len(codes)), codes, classes)
+
+
+def component_classes(
+    labelled: Labelled, names: Sequence[str | None], shares: Callable[[Block], Array]
+) -> Array:
+    """Each component's place in the classes, or -1. Without its name, a class goes by its rows."""
+    wanted = [class_name(label) for label in labelled.classes]
+    if set(wanted) <= set(names):
+        places = np.array([names.index(name) for name in wanted])
+    else:
+        members = np.eye(len(wanted))[:, labelled.codes] * labelled.sample_weight
+        places = linear_sum_assignment(-members @ shares(Block(*labelled[:2])))[1]
+    classes = np.full(len(names), -1)
+    classes[places] = np.arange(len(places))
+    return classes
 
 
 def checked(labelled: Labelled | None, y: Any, n_components: int) -> Labelled:
@@ -137,6 +164,7 @@ def checked(labelled: Labelled | None, y: Any, n_components: int) -> Labelled:
     if len(labelled.classes) > n_components:
         raise ValueError(
             f"y has {len(labelled.classes)} classes but n_components={n_components}. "
-            "Raise n_components, or merge classes."
+            "Raise n_components, or merge classes. cross_val_predict makes a class of -1 when it "
+            "asks for probabilities; the manual's page on knowledge shows what to do instead."
         )
     return labelled

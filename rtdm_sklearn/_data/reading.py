@@ -16,14 +16,10 @@ from .._linalg.arrays import Array
 from .._optional import require
 from .blocks import Form, Source, as_csr, block_slices, check_weights, make_block, rows_of
 from .rows import Block, LocalRows, Rows
+from .tables import check_aligned, is_dask, is_missing, matched_columns
 
 # Fixed: a mapped array of fewer values than this is simply read.
 _SMALL_MAP = 1 << 18
-
-
-def is_dask(X: Any) -> bool:
-    # xarray has dask's methods even when its values are in memory.
-    return hasattr(X, "__dask_graph__") and getattr(X, "chunks", True) is not None
 
 
 def _is_mapped(X: Any) -> bool:
@@ -50,7 +46,7 @@ def _refuse_text(X: Any) -> None:
         except ValueError:
             raise ValueError(
                 "X holds raw text, but this estimator needs a matrix of numbers. For documents, "
-                "use TextTopicModel(CountVectorizer(), RegularizedTensorLDA())."
+                "use TextTopicModel; for a table of categories, RegularizedTensorLatentClass."
             ) from None
 
 
@@ -105,6 +101,8 @@ def read(
     estimator: Any, X: Any, sample_weight: Any, *, form: Form, reset: bool, min_rows: int = 1
 ) -> Source:
     """Validate X against ``estimator``, setting its width and names if ``reset``."""
+    check_aligned(X, sample_weight=sample_weight)
+    X = matched_columns(estimator, X, reset)
     if is_dask(X):
         require("dask.array", "dask", "A dask input")
         from .dask import read_dask
@@ -120,14 +118,6 @@ def read(
     load, parts = partial(_load, values, weights, form), block_slices(values)
     rows = LocalRows(parts, load) if mapped else LocalRows([load(part) for part in parts])
     return Source(rows, partial(_gather, rows))
-
-
-def is_missing(value: Any) -> bool:
-    """Whether this is None, NaN, or the missing value of numpy or pandas."""
-    if value is None or value is np.ma.masked:
-        return True
-    differs = value != value
-    return bool(differs) if isinstance(differs, bool | np.bool_) else differs is value
 
 
 def vectorize(method: Callable[[Any], Any], texts: Any) -> Any:
@@ -157,3 +147,12 @@ def vectorize(method: Callable[[Any], Any], texts: Any) -> Any:
                     'missing texts, or fill them in with "".'
                 ) from error
         raise
+
+
+def in_memory(X: Any, source: Source) -> Block:
+    """All the rows of ``source``, which was read from ``X``, as one block."""
+    if is_dask(X):
+        raise TypeError("This needs rows in memory. Pass a sample, as in X[:10000].compute().")
+    values, weights = zip(*source.rows.sum(lambda block: [block]), strict=True)
+    whole = sp.vstack(values, format="csr") if sp.issparse(values[0]) else np.vstack(values)
+    return Block(whole, np.concatenate(weights))

@@ -3,53 +3,22 @@
 from __future__ import annotations
 
 import copy
-import warnings
-from functools import partial
+from functools import cache
 from typing import Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
+from .._answer import Recipe
 from .._as_code import as_code
-from .._data.labels import class_name
-from .._linalg.arrays import normalize
-from .._models.lda.inference import topic_tokens
-from .._models.lda.moments import topic_parameters
-from .._protocol.parameters import Parameters, match_components
 from .._unwrap import peeled, rewrap
-from ..exceptions import RTDMWarning
 from ..inspection._fitted import Fitted
-from ..regularizers._priors import Prior
-from ..regularizers._transfer import Transfer
 from .request import read_request
-from .topics import Topic, edited, plain_copy
 
 
 def _check_distinct(names: Any) -> None:
     names = list(names)
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise ValueError(f"Two topics would be named {twice[0]!r}. Choose another name.")
-
-
-def _holding(old: Any, X: Any, topics: list[Topic]) -> Any:
-    """A fitted estimator with these topics, and a prior that holds them in any later fit."""
-    components, weights, names = map(list, zip(*topics, strict=True))
-    new = plain_copy(old, len(topics))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RTDMWarning)  # only its moments are kept
-        new.fit(X)
-    alpha0, rows = old.doc_topic_prior_.sum(), new._read(X).rows
-    found = topic_parameters(np.array(components), normalize(np.array(weights)), alpha0)
-    for _ in range(2):
-        shares = normalize(rows.sum(partial(topic_tokens, found)) + 1)
-        found = topic_parameters(found.components, shares, alpha0)
-    new._set_parameters(found)
-    new._plain = dict(
-        Parameters(new._plain).take(match_components(found.components, new._plain["components"]))
-    )
-    new.unregularized_components_, new._component_names = new._plain["components"], names
-    new.topic_word_prior_ = old.topic_word_prior_
-    prior = Transfer(Prior(found.components, new._feature_names, names))
-    return new.set_params(regularizer=prior, n_pseudo=1.0, refine_iter="auto")
 
 
 def edit(
@@ -62,26 +31,28 @@ def edit(
     drop: Any = None,
     ban: Any = None,
     add: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Any:
     """A new fitted model with some topics changed. The others, and the old model, stay as they are.
 
     Topics are given by number or name, always as in the old model. A merged topic takes its first
-    member's place. The second half of a split topic, and any added topics, come last. All the
-    weights are estimated again. Names are kept by `save` and ``partial_fit``.
+    member's place. The second half of a split topic, and any added topics, come last. Dropping or
+    adding a topic shares the tokens out again, and so changes the other weights.
 
-    After any edit but a renaming, the new model's regularizer is a
-    `~rtdm_sklearn.regularizers.Transfer` of its own topics, in place of the old one. A later fit
-    therefore stays near them, and `~rtdm_sklearn.inspection.bootstrap` takes them as given
-    knowledge, so its intervals are narrower. Its attribute ``edits_`` lists the first model's
-    settings and then each edit, as code.
+    The edit becomes part of the model. Every later ``fit`` or ``partial_fit``, of the model or of a
+    clone, first fits as before, finds the topics that are most like those that were edited, and
+    edits them again. So `~rtdm_sklearn.inspection.bootstrap` keeps all its doubt. A stream that
+    has not kept the rows of its ``fit`` keeps added topics, and a split's proportions, as they
+    were. The attribute ``edits_`` lists the first model's settings and then each edit, as code.
 
     Parameters
     ----------
     model : estimator
-        A fitted topic model, alone or in a `TextTopicModel`, pipeline or search. The components
-        of any other model can be renamed.
+        A fitted topic model, alone or in a `TextTopicModel`, pipeline or search. The clusters
+        of a Gaussian mixture, and latent classes, can be renamed and merged. The components of a
+        model of your own can be renamed.
     X : array-like, sparse matrix or iterable of str
-        The documents that it was fitted on.
+        The documents that it was fitted on. Only splitting, dropping and adding read them.
     rename : mapping from topic to str, optional
         New names.
     merge : list of lists of topics, optional
@@ -94,6 +65,8 @@ def edit(
         Words to remove from the given topics, or from all.
     add : mapping from str to list of words, optional
         New topics, by name and seeds, as in `~rtdm_sklearn.regularizers.SeedWords`.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weights that it was fitted with.
 
     Returns
     -------
@@ -110,18 +83,15 @@ def edit(
     (['sport', 'politics'], [1, 3])
     """
     asked = {"rename": rename, "merge": merge, "split": split, "drop": drop, "ban": ban, "add": add}
-    fitted = Fitted(model)
+    of_topics = any(asked[kind] is not None for kind in ("split", "drop", "ban", "add"))
+    fitted = Fitted.topics(model) if of_topics else Fitted(model)
     old, request = fitted.estimator, read_request(model, fitted, **asked)
-    names = [*old._component_names, *[None] * len(fitted.names)][: len(fitted.names)]
-    if request.only_renames:
-        if {names[k] for k in request.rename} & {*map(class_name, getattr(old, "classes_", ()))}:
-            raise ValueError("A class's topic is named by y. Change y and fit again.")
-        new = copy.deepcopy(old)
-        new._component_names = [request.rename.get(k, name) for k, name in enumerate(names)]
-    else:
-        X = Fitted.topics(model).prepare(X)
-        new = _holding(old, X, edited(old, fitted.prepared_rows(X), request, names, fitted.words))
+    rows = cache(lambda: fitted.training(X, sample_weight).block)
+    answer, new = request.replayed(old, rows), copy.deepcopy(old)
+    new._show(answer)
+    new.n_components, new._unedited = len(answer.names), old._unedited or old._parameters()
     _check_distinct(new.get_feature_names_out())
-    done = ", ".join(f"{key}={value!r}" for key, value in asked.items() if value is not None)
-    new.edits_ = [*getattr(old, "edits_", [as_code(peeled(model))]), f"edit(model, X, {done})"]
+    settings, edits = old._recipe
+    new._recipe = Recipe(settings or as_code(peeled(model)), (*edits, request.made(answer)))
+    new.edits_ = new._recipe.as_code()
     return rewrap(model, new)

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._linalg.arrays import Array
 from .._models.lda.text import analyzer
 from .._unwrap import unwrap
+from ..exceptions import RegularizerWarning
 from ..inspection._fitted import Fitted
-from ..regularizers._seeds import SeedWords
-
-
-class Request(NamedTuple):
-    """Topics are numbered as in the old model."""
-
-    rename: dict[int, str]
-    merge: list[list[int]]
-    split: list[int]
-    drop: list[int]
-    ban: dict[int, Array]  # the banned columns
-    add: SeedWords | None
-
-    @property
-    def only_renames(self) -> bool:
-        return not any(self[1:])
+from ..regularizers._seeds import SeedWords, columns_of_words
+from .recipe import Edit
 
 
 def _several(value: Any) -> list[Any]:
@@ -66,42 +54,76 @@ def _seeds(model: Any, fitted: Fitted, lists: Mapping[Any, Any]) -> SeedWords:
     return seeds.for_text(analyzer(steps[0], fitted.words)) if steps else seeds
 
 
-def _banned(model: Any, fitted: Fitted, words: Any) -> Array:
-    try:
-        lists = _seeds(model, fitted, {"ban": words})._lists(len(fitted.words), fitted.words)
-    except ValueError:
-        lists = None
-    if lists is None or lists.unknown:
-        unknown = words if lists is None else lists.unknown
-        raise ValueError(f"ban names words that are not in the vocabulary: {unknown!r}.")
-    return np.flatnonzero(lists.weights[0])
+def _banned(model: Any, fitted: Fitted, words: Any) -> list[Any]:
+    """They are kept as words, so that the ban holds in any later vocabulary."""
+    terms = list(_seeds(model, fitted, {"ban": words}).seeds["ban"])
+    names = fitted.estimator._feature_names
+    if names is None:  # a pipeline passes no names on, so only the columns can be kept
+        banned, unknown = columns_of_words(terms, len(fitted.words), fitted.words)
+        terms = np.flatnonzero(banned).tolist()
+    else:
+        unknown = columns_of_words(terms, len(names), names)[1]
+        terms = [term if isinstance(term, str | tuple) else names[term] for term in terms]
+    if unknown:
+        message = f"ban names words that are not in the vocabulary, and so in no topic: {unknown}."
+        warnings.warn(message, RegularizerWarning, stacklevel=4)
+    return terms
 
 
-def read_request(model: Any, fitted: Fitted, **asked: Any) -> Request:
+def _added(model: Any, fitted: Fitted, lists: Mapping[str, Any]) -> SeedWords:
+    seeds = _seeds(model, fitted, lists)
+    weights = seeds._lists(len(fitted.words), fitted.words).weights
+    if fitted.estimator._feature_names is not None:
+        return seeds
+    by_column = [{int(j): own[j] for j in np.flatnonzero(own)} for own in weights]
+    return SeedWords(dict(zip(lists, by_column, strict=True)))
+
+
+def _check_classes(estimator: Any, edit: Edit) -> None:
+    codes = estimator._component_classes
+    if any(codes[k] >= 0 for k in edit.rename):
+        raise ValueError("A class's topic is named by y. Change y and fit again.")
+    left = np.delete(codes, edit.drop)
+    if set(codes) - {-1} - set(left) or any(len(set(codes[g]) - {-1}) > 1 for g in edit.merge):
+        raise ValueError(
+            "That edit would leave a class of y with no component of its own. Drop or merge the "
+            "classes in y, and fit again."
+        )
+
+
+def read_request(model: Any, fitted: Fitted, **asked: Any) -> Edit:
     names = fitted.names
     groups = _several(asked["merge"])
     if groups and not all(len(_several(group)) > 1 for group in groups):
         raise ValueError(f"merge takes lists of two topics or more, as in [[3, 7]]; got {groups}.")
     bans = asked["ban"]
-    if bans is not None and not isinstance(bans, Mapping):
-        bans = dict.fromkeys(range(len(names)), _several(bans))
+    if isinstance(bans, Mapping):
+        bans = {_place(names, topic): words for topic, words in bans.items()}
+    else:
+        bans = {} if bans is None else {-1: bans}
     renames = _mapping(asked["rename"], "rename", "{0: 'sport'}")
     added = _mapping(asked["add"], "add", "{'space': ['nasa', 'orbit']}")
     if not all(isinstance(name, str) and name for name in (*renames.values(), *added)):
         raise ValueError("The new names in rename and add must be strings, and not empty.")
-    request = Request(
+    split = [_place(names, topic) for topic in _several(asked["split"])]
+    done = ", ".join(f"{key}={value!r}" for key, value in asked.items() if value is not None)
+    request = Edit(
+        code=f"edit(model, X, {done})",
+        before=fitted.estimator.components_.copy(),
+        columns=fitted.estimator._feature_names,
         rename={_place(names, topic): name for topic, name in renames.items()},
         merge=[[_place(names, topic) for topic in group] for group in groups],
-        split=[_place(names, topic) for topic in _several(asked["split"])],
+        split=dict.fromkeys(split),
         drop=[_place(names, topic) for topic in _several(asked["drop"])],
-        ban={_place(names, k): _banned(model, fitted, v) for k, v in (bans or {}).items()},
-        add=_seeds(model, fitted, added) if added else None,
+        ban={k: _banned(model, fitted, words) for k, words in bans.items()},
+        add=_added(model, fitted, added) if added else None,
     )
-    changed = [*(k for group in request.merge for k in group), *request.split, *request.drop]
+    changed = [*(k for group in request.merge for k in group), *split, *request.drop]
     if twice := sorted({k for k in changed if changed.count(k) > 1}):
         raise ValueError(
             f"Topics {twice} are merged, split or dropped more than once. Make those edits in turn."
         )
     if len(request.drop) == len(names):
         raise ValueError("That would drop every topic. Keep at least one.")
+    _check_classes(fitted.estimator, request)
     return request

@@ -90,17 +90,20 @@ def make_report(
     settings: Settings,
     loss: float,
 ) -> Report:
-    data, unrefined, penalties = plain.data, plain.parameters, None
+    data, baseline, penalties = plain.data, result.parameters, None
     if penalty is not None:
         messages = _messages(plain, result, penalty, plan, settings, loss)
         result = result.warning_of(*plan.warnings, *map(RegularizerWarning, messages))
-        before, after = (float(penalty.value(p.components)) for p in (unrefined, result.parameters))
+        baseline = plain.refined.parameters
+        if plan.refines:  # the two runs of EM have each found an order of their own
+            baseline = baseline.take(
+                match_components(result.parameters.components, baseline.components)
+            )
+        before, after = (float(penalty.value(p.components)) for p in (baseline, result.parameters))
         penalties = before, after
     if data.previous is not None:
         order = _stream_order(result.parameters.components, data.previous.components, penalty)
-        result, unrefined = result.reordered(order), unrefined.take(order)
+        result, baseline = result.reordered(order), baseline.take(order)
     shown, attributes, found = plain.solver.describe(data, result.last, settings.feature_names)
     names = (penalty and penalty.component_names) or ()
-    return Report(
-        data, result.at(shown).warning_of(*found), unrefined, attributes, names, penalties
-    )
+    return Report(data, result.at(shown).warning_of(*found), baseline, attributes, names, penalties)

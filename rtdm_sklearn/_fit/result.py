@@ -89,7 +89,7 @@ class Report(NamedTuple):
 
     data: Any  # the solver's `Data`
     result: Result
-    plain: Parameters  # unrefined, in the order of the answer
+    baseline: Parameters  # the same fit without the regularizer, in the order of the answer
     attributes: dict[str, Any]
     component_names: Sequence[str | None] = ()
-    penalties: tuple[float, float] | None = None  # of the plain fit, and of the answer
+    penalties: tuple[float, float] | None = None  # of the baseline, and of the answer

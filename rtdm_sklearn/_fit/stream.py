@@ -5,22 +5,48 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._data.rows import Block, JoinedRows, LocalRows, Rows, stack
+from .._data.training import Digest
 from .._linalg.arrays import Array
 from .._protocol.model import MomentModel
 from .._protocol.parameters import Parameters
 from .._protocol.solver import Warnings
-from .._protocol.stream import BUFFER_ROWS, Folded, Stream, Streamer, Summary, Update, sample_size
+from .._protocol.spaces import Space
+from .._protocol.stream import (
+    BUFFER_ROWS,
+    Folded,
+    Reservoir,
+    Stream,
+    Streamer,
+    Summary,
+    Update,
+    sample_size,
+)
 from .fit import fit
 from .result import Report, Settings
 
 # Fixed, to bound memory: the numbers in the dense rows that stand in for those of a `fit`.
 _STAND_IN_ENTRIES = 2_000_000
+
+
+class RowTotals(NamedTuple):
+    """Of the rows of one call."""
+
+    weight: float
+    size: float  # weighted
+    n_rows: int  # that have weight
+    digest: Digest
+
+    @classmethod
+    def of(cls, space: Space, block: Block) -> RowTotals:
+        weights = block.weights
+        size = float(weights @ space.row_sizes(block.values))
+        return cls(float(weights.sum()), size, int(np.count_nonzero(weights)), Digest.of(block))
 
 
 def _each(rows: Rows, start: Any, update: Callable[[Any, Block], Any]) -> Any:
@@ -57,12 +83,16 @@ def _absorb(streamer: Streamer, update: Update, n_rows: int) -> tuple[Stream, Wa
 
 
 def advance(
-    streamer: Streamer, update: Update, totals: tuple[float, float, int], settings: Settings
+    streamer: Streamer, update: Update, totals: RowTotals, settings: Settings
 ) -> tuple[Report, Stream]:
-    """The fit and the stream after a chunk of this weight, size and number of rows."""
-    weight, size, n_rows = totals
-    stream, found = _absorb(streamer, update, n_rows)
-    stream = stream._replace(n_samples=stream.n_samples + weight, size=stream.size + size)
+    """The fit and the stream after a chunk."""
+    stream, found = _absorb(streamer, update, totals.n_rows)
+    stream = stream._replace(
+        n_samples=stream.n_samples + totals.weight,
+        size=stream.size + totals.size,
+        digest=stream.digest and stream.digest + totals.digest,
+        is_batch=False,
+    )
     data = streamer.prepare(update, stream)
     data = replace(data, previous=update.previous, warnings=data.warnings + found)
     report = fit(
@@ -70,6 +100,22 @@ def advance(
     )
     carried = streamer.carry(report.data, report.result.last, stream.held())
     return report, stream._replace(warm_start=report.result.variables, carried=carried)
+
+
+def without_rows(streamer: Streamer, stream: Stream, previous: Parameters) -> Stream:
+    """The stream as a `fit` would leave it: sums, and no row."""
+    if stream.labelled is not None:
+        stream = stream._replace(labelled=None, n_labelled=np.bincount(stream.labelled.codes))
+    if stream.held() is None:
+        return stream
+    summary, carried = stream.summary, streamer.carry_held(stream, previous)
+    if summary is not None and stream.buffer is not None:
+        waiting = LocalRows([stream.buffer])
+        update = Update(stream._replace(buffer=None), waiting, previous)
+        summary = streamer.fold(update, waiting).summary
+    return stream._replace(
+        summary=summary, buffer=None, reservoir=Reservoir(), carried=carried, stand_in=None
+    )
 
 
 def resume(

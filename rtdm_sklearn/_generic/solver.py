@@ -278,6 +278,12 @@ class GenericStreamer(Streamer):
             statistics = {name: total - staying[name] for name, total in statistics.items()}
         return to_carried(answer.parameters.components, statistics)
 
+    def carry_held(self, stream: Stream, answer: Parameters) -> Summary | None:
+        if stream.carried is None or (held := stream.held()) is None:
+            return None
+        gone = routed(stream.carried, answer.components)
+        return to_carried(answer.components, add(gone, expect(self.model, answer, held)[1]))
+
 
 Statistics = dict[str, Array]
 _CARRIED_VERSION = 1

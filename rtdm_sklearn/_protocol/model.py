@@ -234,6 +234,17 @@ class MomentModel(ABC):
         """Whether a start that the user gave puts the components in order."""
         return False
 
+    def _merged(self, parts: Parameters) -> Parameters:
+        """One component that stands for all of ``parts``."""
+        if own := [
+            name for name in parts if parts.axes(name) and name not in ("components", "weights")
+        ]:
+            raise TypeError(f"This model's {own} cannot be merged. Fit fewer components instead.")
+        total = parts.weights.sum(keepdims=True)
+        return parts.replace(
+            components=parts.weights[None] / total @ parts.components, weights=total
+        )
+
     def _check_width(self, n_features: int) -> None:  # noqa: B027
         """Raise if the settings do not suit so many columns."""
 

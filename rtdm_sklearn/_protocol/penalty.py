@@ -207,7 +207,7 @@ class Context:
             auto_lam = 1.0  # the plain fit is at the target already, but refinement may leave it
         elif np.isinf(unit) and any(term.other_values for _, term in bound.terms()):
             auto_lam = 0.0  # it leaves the components alone
-        elif auto_lam is None or np.isinf(unit):
+        elif auto_lam is None or (auto_lam and np.isinf(unit)):
             auto_lam = _CAUTIOUS_UNITS * unit
         if not auto_lam >= 0:
             raise ValueError(

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._data.labels import Labelled
 from .._data.rows import Block, JoinedRows, Rows, stack
+from .._data.training import Digest
 from .._linalg.arrays import Array
 from .parameters import Parameters
 from .solver import Data, Round, Warnings
@@ -95,6 +96,9 @@ class Stream(NamedTuple):
     carried: Summary | None = None
     stand_in: Block | None = None  # drawn from the model of a `fit`, which keeps no rows
     labelled: Labelled | None = None
+    n_labelled: Array | None = None  # in each class, once the labelled rows have been forgotten
+    digest: Digest | None = None  # of all the rows seen; older files have none
+    is_batch: bool = False  # whether those were the rows of one `fit`
 
     def held(self) -> Block | None:
         """The real rows that are kept, at their own weights."""
@@ -147,3 +151,7 @@ class Streamer(ABC):
     @abstractmethod
     def carry(self, data: Any, answer: Round, held: Block | None) -> Summary | None:
         """EM's statistics of all the rows but those ``held``, for the next call."""
+
+    def carry_held(self, stream: Stream, answer: Parameters) -> Summary | None:
+        """Those of all the rows, once the held ones are gone. If None, ``answer`` serves."""
+        return None

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._optional import require
 from .._storage.archive import write_whole
-from ..inspection._bootstrap import Resamples
+from ..inspection._bootstrap import Resamples, Study
+from ..inspection._fitted import Fitted
 from .content import gather
 
 
@@ -21,10 +23,12 @@ def write_report(
     path: str | os.PathLike[str],
     *,
     metadata: Any = None,
+    covariates: Any = None,
     title: str = "Topic model report",
     relevance: float = 1.0,
     resamples: Resamples | int | None = None,
     random_state: int | np.random.RandomState | None = 0,
+    sample_weight: ArrayLike | None = None,
 ) -> None:
     """Write one HTML file on a topic model, for a colleague to read or print.
 
@@ -41,9 +45,11 @@ def write_report(
     path : str or path-like
         The file. If the call fails, an earlier file of that name stays as it was.
     metadata : data frame, optional
-        One row for each document. It is shown beside the excerpts. Its groups, numbers and dates
-        also go to `~rtdm_sklearn.inspection.prevalence_effects`; the report names any column that
-        could not be used so.
+        One row for each document. All of it is shown beside the excerpts.
+    covariates : list of str or data frame, optional
+        The columns of ``metadata`` whose effects are fitted, as in
+        `~rtdm_sklearn.inspection.prevalence_effects`; or a table, which is fitted and not shown. By
+        default, they are the columns that are not identifiers, and the report names the others.
     title : str, default="Topic model report"
         The heading.
     relevance : float, default=1.0
@@ -52,14 +58,16 @@ def write_report(
         The result of `~rtdm_sklearn.inspection.bootstrap`, or the number of refits; by default 30.
     random_state : int, RandomState instance or None, default=0
         Seeds any new refits.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weights that it was fitted with. The result of ``bootstrap`` brings its own.
     """
     jinja = require("jinja2", "report", "write_report")
     target = Path(path)
     if not target.resolve().parent.is_dir():  # before the refits
         raise FileNotFoundError(f"The folder of {path} does not exist. Create it first.")
-    content = gather(
-        model, X, metadata, relevance, 30 if resamples is None else resamples, random_state
-    )
+    X, count = list(X) if hasattr(X, "__next__") else X, 30 if resamples is None else resamples
+    study = Study(Fitted.topics(model), X, sample_weight, count, random_state)
+    content = gather(model, X, study, metadata, covariates, relevance)
     pages = jinja.Environment(autoescape=True, trim_blocks=True, undefined=jinja.StrictUndefined)
     template = pages.from_string(files(__name__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(title=title, **content).encode("utf-8", "backslashreplace")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -12,20 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._as_code import as_code
+from .._data.tables import Column, as_category, read_table, with_dates
 from .._linalg.arrays import Array, Sparse
 from .._unwrap import peeled
 from .._version import __version__
-from ..exceptions import DataWarning
-from ..inspection._bootstrap import Resamples, given_or_made
-from ..inspection._effects import as_frame, design, effects_table, filled_rows
-from ..inspection._fitted import Fitted
-from ..inspection._tables import (
-    regularizer_effect,
-    texts_of,
-    top_words,
-    topic_summary,
-    word_changes,
-)
+from ..inspection._bootstrap import Study
+from ..inspection._design import Covariate, Design, design
+from ..inspection._effects import effects_table
+from ..inspection._fitted import largest
+from ..inspection._tables import effect_table, summary_table, texts_of, top_words, word_changes
 from ..inspection._words import distinctive_table
 
 # Fixed: a topic's words and documents; the characters of an excerpt and of a metadata value; and
@@ -35,6 +29,8 @@ _N_DOCUMENTS = 3
 _EXCERPT = 320
 _VALUE = 80
 _MOST_TERMS = 30
+_IDENTIFIER = re.compile(r"(^|[\W_])(?i:u?u?id)$|[a-z](Id|ID)$")
+_YEARS = (1000, 2200)
 Row = dict[str, Any]
 
 
@@ -56,81 +52,108 @@ def _documents(counts: Sparse, shares: Array, words: Array, texts: Any, seen: se
         common = own.indices[np.argsort(-own.data, kind="stable")[:30]]
         text = _short(", ".join(map(str, words[common])) if texts is None else texts[row], _EXCERPT)
         keys = {text, own.indices.tobytes() + own.data.tobytes()}
-        if own.nnz and not keys & seen:
+        if shares[row] >= 0 and not keys & seen:
             seen |= keys
             yield {"row": row, "share": shares[row], "text": text}
 
 
-def _effects(
-    fitted: Fitted, X: Any, frame: Any, resamples: Resamples
-) -> tuple[list[Row], list[str]]:
-    """The effects of the columns that can have one, term by term, and notes on the rest."""
-    filled, chosen, notes = filled_rows(fitted, X, resamples), list[Any](), list[str]()
-    plan, last = None, []
-    for name in frame:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", DataWarning)
-            try:
-                trial = design(frame[[*chosen, name]], filled)
-            except ValueError as error:
-                notes.append(f"{name} was not used. {error}")
-                continue
-        if len(trial.terms) - len(plan.terms if plan else ()) > _MOST_TERMS:
-            notes.append(f"{name} was not used, as it has over {_MOST_TERMS} groups.")
-        elif len(trial.rows) < filled.sum() / 2:
-            notes.append(f"{name} was not used, as it would leave out most of the documents.")
+def _is_identifier(column: Column) -> bool:
+    """Whether it is named like one, or is texts or whole numbers that hardly repeat."""
+    values = column.values
+    if _IDENTIFIER.search(column.name) or column.is_categorical:
+        return not column.is_categorical
+    if values.dtype.kind == "O":
+        return len(values) > len(column.rows) / 2
+    if values.dtype.kind not in "iuf" or len(values) < len(column.rows) or not len(values):
+        return False
+    are_years = _YEARS[0] <= values[0] and values[-1] <= _YEARS[1]
+    return np.array_equal(values, np.rint(values)) and not are_years
+
+
+def _chosen(study: Study, shown: Sequence[Column]) -> tuple[list[Covariate], list[str]]:
+    """The columns that can have an effect, and notes on the rest."""
+    chosen, notes, n_terms = list[Covariate](), list[str](), 0
+    for column in shown:
+        try:
+            if _is_identifier(with_dates(column)):
+                raise ValueError("It looks like an identifier.")
+            covariate = Covariate.of(column, len(study.filled))
+            trial = design([*chosen, covariate], study.filled)
+            if len(trial.terms) - n_terms > _MOST_TERMS:
+                raise ValueError(f"It has over {_MOST_TERMS} groups.")
+            if len(trial.rows) < study.filled.sum() / 2:
+                raise ValueError("It would leave out most of the documents.")
+        except ValueError as cause:
+            notes.append(f"{column.name} is shown beside the excerpts, but not fitted. {cause}")
         else:
-            plan, chosen, last = trial, [*chosen, name], [str(each.message) for each in caught]
-    if plan is None:
-        return [], notes
-    rows = _rows(effects_table(fitted, X, plan, resamples, resamples.level))
+            chosen, n_terms = [*chosen, covariate], len(trial.terms)
+    return chosen, notes
+
+
+def _covariates(
+    study: Study, X: Any, shown: Sequence[Column], covariates: Any
+) -> tuple[list[Covariate], list[str]]:
+    if covariates is None:
+        return _chosen(study, shown)
+    n_rows, by_name = len(study.filled), {column.name: column for column in shown}
+    covariates = [covariates] if isinstance(covariates, str) else covariates
+    if not isinstance(covariates, list | tuple):
+        columns = read_table(covariates, "covariates", X, n_rows).columns
+    elif unknown := [name for name in covariates if str(name) not in by_name]:
+        raise ValueError(
+            f"covariates names {unknown[:8]}, but the columns of metadata are {list(by_name)}. "
+            "Name some of those, or pass a table."
+        )
+    else:
+        columns = [by_name[str(name)] for name in covariates]
+    return [Covariate.of(column, n_rows) for column in columns], []
+
+
+def _effects(study: Study, plan: Design) -> list[Row]:
+    rows = _rows(effects_table(study, plan, study.resamples.level))
     terms = [[row for row in rows if row["term"] == term] for term in plan.terms]
     reaches = [max(max(-row["low"], row["high"]) for row in term) or 1.0 for term in terms]
-    return [{"rows": t, "reach": r} for t, r in zip(terms, reaches, strict=True)], notes + last
+    return [{"rows": t, "reach": r} for t, r in zip(terms, reaches, strict=True)]
+
+
+def _cells(shown: Sequence[Column], row: int) -> dict[str, str]:
+    places = [(column, column.codes[column.rows == row]) for column in shown]
+    return {
+        column.name: _short(as_category(column.values[codes[0]]), _VALUE)
+        for column, codes in places
+        if len(codes)
+    }
 
 
 def gather(
-    model: Any, X: Any, metadata: Any, relevance: float, resamples: Any, random_state: Any
+    model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float
 ) -> Row:
-    fitted, X = Fitted.topics(model), list(X) if hasattr(X, "__next__") else X
-    estimator, prepared, texts = fitted.estimator, fitted.prepare(X), texts_of(X)
-    counts, shares = fitted.prepared_rows(prepared), np.asarray(estimator._transform(prepared))
-    frame = None if metadata is None else as_frame(metadata, X, counts.shape[0], "metadata")
-    leading = top_words(model, _N_WORDS, relevance=relevance)
-    summary = topic_summary(estimator, prepared, _N_WORDS, relevance=relevance)
-    resamples = given_or_made(fitted, prepared, resamples, random_state)
+    fitted, sample, texts = study.fitted, study.sample, texts_of(X)
+    estimator, counts, shares = fitted.estimator, study.rows, sample.shares()
+    shown = [] if metadata is None else read_table(metadata, "metadata", X, len(shares)).columns
+    chosen, notes = _covariates(study, X, shown, covariates)
+    plan = design(chosen, study.filled) if chosen else None  # before the refits, as it may refuse
+    leading, resamples = top_words(model, _N_WORDS, relevance=relevance), study.resamples
+    summary = summary_table(fitted, sample, largest(fitted.relevances(relevance), _N_WORDS))
     distinctive = distinctive_table(fitted, resamples, _N_WORDS, resamples.level)
     changes = word_changes(model, relevance=relevance) if estimator.lam_ else None
-    labels = X.index if hasattr(X, "iloc") else range(counts.shape[0])
     named, topics, seen = dict(enumerate(estimator._component_names)), [], set[Any]()
     for k, topic in enumerate(_rows(summary)):
-        documents = list(
-            islice(_documents(counts, shares[:, k], fitted.words, texts, seen), _N_DOCUMENTS)
-        )
+        own = np.where(study.filled, shares[:, k], -1)
+        documents = list(islice(_documents(counts, own, fitted.words, texts, seen), _N_DOCUMENTS))
         for document in documents:
-            cells = (
-                {}
-                if frame is None
-                else frame.iloc[[document["row"]]].dropna(axis=1).to_dict("records")
-            )
-            document["label"] = _short(labels[document["row"]], _VALUE)
-            document["metadata"] = {
-                key: _short(v, _VALUE).removesuffix(" 00:00:00")
-                for row in cells
-                for key, v in row.items()
-            }
+            document["metadata"] = _cells(shown, document["row"])
         topic |= {"name": named.get(k) or f"Topic {k}", "stability": resamples.stability[k]}
         topic |= {"top": _rows(leading, k), "distinctive": _rows(distinctive, k)}
         topics.append(
             topic | {"documents": documents, "changes": _rows(changes, k) if changes else []}
         )
-    effects, notes = ([], []) if frame is None else _effects(fitted, prepared, frame, resamples)
     edits = getattr(estimator, "edits_", [])
     return {
         "topics": topics,
-        "effects": effects,
-        "notes": notes,
-        "prior": _rows(regularizer_effect(model, X)) if changes else [],
+        "effects": _effects(study, plan) if plan else [],
+        "notes": notes + (plan.notes if plan else []),
+        "prior": _rows(effect_table(fitted, sample)) if changes else [],
         "estimator": estimator,
         "edits": edits[1:],
         "resamples": resamples,

@@ -10,14 +10,15 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.arguments import check_flag
 from .._linalg.arrays import Array
-from . import format_1, models
+from . import format_1, format_2, models
 from .archive import FORMAT, read_archive, write_archive
 from .values import Encoder, decode, rewrite
 
-_RECORDS = {1: format_1.RECORDS, 2: models.RECORDS}
+_RECORDS = {1: format_1.RECORDS, 2: format_2.RECORDS, 3: models.RECORDS}
 # Each turns a record of one format into the next format's.
-_MIGRATIONS = {1: format_1.to_format_2}
+_MIGRATIONS = {1: format_1.to_format_2, 2: format_2.to_format_3}
 
 
 def _is_model(value: Any) -> bool:
@@ -31,7 +32,7 @@ def _current_records(version: int, tree: Any, arrays: list[Array]) -> Any:
     return records
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
     """Save a fitted model. If this fails, a file already at ``path`` stays as it was.
 
     Built-in regularizers are saved with the model. Your own callable is not: the loaded model
@@ -40,10 +41,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of this package's, or your own `~rtdm_sklearn.base.MomentEstimator`. After
-        ``partial_fit`` it holds a sample of the rows, and so does the file.
+        One of this package's, or your own `~rtdm_sklearn.base.MomentEstimator`.
     path : str or path-like
         The file to write. The name is used as it is; ``.rtdm`` is the usual suffix.
+    keep_rows : bool, default=False
+        Whether to write the rows that the model holds: a sample after ``partial_fit``, and those
+        that `~rtdm_sklearn.regularizers.Labels` has read. With them, a stream goes on exactly as if
+        it had not been saved. Without them, it goes on as it does after ``fit``.
 
     Examples
     --------
@@ -62,7 +66,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "for a pipeline, or a subclass of one of those listed, use joblib."
         )
     check_is_fitted(model)
-    encoder = Encoder(models.to_record)
+    check_flag(keep_rows, "keep_rows")
+    encoder = Encoder(partial(models.to_record, keep_rows))
     write_archive(Path(path), encoder.encode(model), encoder.arrays)
 
 

@@ -1,4 +1,4 @@
-"""Estimators to and from the records of format 2, which ``doc/saving.rst`` describes.
+"""Estimators to and from the records of format 3, which ``doc/saving.rst`` describes.
 
 A file names public classes, arguments and attributes only. No class is ever imported by name.
 """
@@ -14,9 +14,13 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .. import regularizers
+from .._answer import Recipe
 from .._data.labels import Labelled
 from .._data.rows import Block
+from .._data.training import Digest
+from .._edit.recipe import Edit
 from .._estimator import MomentEstimator
+from .._fit.stream import without_rows
 from .._models.gaussian.estimator import RegularizedTensorGMM
 from .._models.latent_class.estimator import RegularizedTensorLatentClass
 from .._models.lda.estimator import RegularizedTensorLDA
@@ -28,7 +32,7 @@ from ..regularizers._priors import Prior, read_prior
 from .values import Record
 
 RECORDS = {
-    "estimator": ("name", "own", "arguments", "attributes", "fit", "output"),
+    "estimator": ("name", "own", "arguments", "attributes", "fit", "output", "recipe"),
     "prior": (
         "components",
         "feature_names",
@@ -38,6 +42,19 @@ RECORDS = {
         "others",
     ),
     "callable": ("name",),
+    "recipe": ("settings", "edits"),
+    "edit": (
+        "code",
+        "before",
+        "columns",
+        "rename",
+        "merge",
+        "split",
+        "drop",
+        "ban",
+        "add",
+        "added",
+    ),
 }
 
 
@@ -90,15 +107,19 @@ def _arguments(estimator: Any) -> dict[str, Any]:
     return arguments
 
 
-def _store_fit(estimator: Any) -> dict[str, Any] | None:
+def _store_fit(estimator: Any, keep_rows: bool) -> dict[str, Any] | None:
     if not (isinstance(estimator, MomentEstimator) and hasattr(estimator, "components_")):
         return None
+    stream = estimator._stream if keep_rows else without_rows(*estimator._stream_parts())
     return {
         "plain": estimator._plain,
+        "has_baseline": estimator._has_baseline,
+        "unedited": estimator._unedited,
         "penalties": estimator._penalties,
         "feature_names": estimator._feature_names,
         "component_names": estimator._component_names,
-        "stream": store_stream(estimator._stream),
+        "component_classes": estimator._component_classes,
+        "stream": store_stream(stream),
     }
 
 
@@ -106,20 +127,28 @@ def _restore_fit(estimator: Any, fit: dict[str, Any]) -> None:
     estimator._plain, estimator._penalties = fit["plain"], fit["penalties"]
     estimator._feature_names = fit["feature_names"]
     estimator._component_names = fit["component_names"]
+    estimator._component_classes = fit["component_classes"]
+    estimator._has_baseline = fit["has_baseline"]
     estimator._stream = restore_stream(fit["stream"])
     parameters = estimator._parameters()
+    estimator._unedited = fit["unedited"] and parameters.replace(**fit["unedited"])
     encodes = type(estimator).encode is not MomentEstimator.encode
     width = len(fit["feature_names"]) if encodes else estimator.n_features_in_
-    parameters.check_shapes(width)  # compiled kernels trust them
+    for each in (parameters, estimator._unedited or parameters, estimator._answer().baseline):
+        each.check_shapes(width)  # compiled kernels trust them
     if not all(np.isfinite(values).all() for values in parameters.values()):
         raise ValueError("the fitted arrays are not finite")
 
 
-def to_record(value: Any) -> Record | None:
+_TUPLES: dict[str, Any] = {"prior": Prior, "recipe": Recipe, "edit": Edit}
+
+
+def to_record(keep_rows: bool, value: Any) -> Record | None:
     if isinstance(value, MissingCallable):
         return Record("callable", name=value.name)
-    if isinstance(value, Prior):
-        return Record("prior", **{name: getattr(value, name) for name in RECORDS["prior"]})
+    for tag, kind in _TUPLES.items():
+        if isinstance(value, kind):
+            return Record(tag, **{name: getattr(value, name) for name in RECORDS[tag]})
     if type(value) not in _built_in().values() and not is_own_model(value):
         return None
     return Record(
@@ -128,7 +157,8 @@ def to_record(value: Any) -> Record | None:
         own=is_own_model(value),
         arguments=_arguments(value),
         attributes={name: held for name, held in vars(value).items() if _is_attribute(name)},
-        fit=_store_fit(value),
+        fit=_store_fit(value, keep_rows),
+        recipe=vars(value).get("_recipe"),
         output=getattr(value, "_sklearn_output_config", None),
     )
 
@@ -136,14 +166,16 @@ def to_record(value: Any) -> Record | None:
 def from_record(trusted: Mapping[str, type], record: Record) -> Any:
     if record.tag == "callable":
         return MissingCallable(record["name"])
-    if record.tag == "prior":
-        return Prior(**record)
+    if record.tag in _TUPLES:
+        return _TUPLES[record.tag](**record)
     if record["own"] and record["name"] not in trusted:
         raise Untrusted(record["name"])
     estimator = (trusted if record["own"] else _built_in())[record["name"]](**record["arguments"])
     if not all(map(_is_attribute, record["attributes"])):
         raise ValueError(f"unknown attributes among {list(record['attributes'])}")
     vars(estimator).update(record["attributes"])
+    if record["recipe"] is not None:
+        estimator._recipe = record["recipe"]
     if record["output"] is not None:
         estimator._sklearn_output_config = record["output"]
     if isinstance(estimator, MomentEstimator) and record["attributes"]:
@@ -151,8 +183,8 @@ def from_record(trusted: Mapping[str, type], record: Record) -> Any:
     return estimator
 
 
-# Version 1 has no "carried", "stand_in" or "labelled".
-_VERSION = 2
+# Version 1 has no "carried", "stand_in" or "labelled". Version 2 has no "n_labelled" or "digest".
+_VERSION = 3
 
 
 def _store_rows(block: Block | None) -> dict[str, Any] | None:
@@ -179,6 +211,9 @@ def store_stream(stream: Stream) -> dict[str, Any]:
         "carried": stream.carried,
         "stand_in": _store_rows(stream.stand_in),
         "labelled": stream.labelled and stream.labelled._asdict(),
+        "n_labelled": stream.n_labelled,
+        "digest": stream.digest and vars(stream.digest),
+        "is_batch": stream.is_batch,
     }
 
 
@@ -201,4 +236,7 @@ def restore_stream(stored: dict[str, Any]) -> Stream:
         carried=stored.get("carried"),
         stand_in=_restore_rows(stored.get("stand_in")),
         labelled=Labelled(**stored["labelled"]) if stored.get("labelled") else None,
+        n_labelled=stored.get("n_labelled"),
+        digest=Digest(**stored["digest"]) if stored.get("digest") else None,
+        is_batch=stored["is_batch"],
     )

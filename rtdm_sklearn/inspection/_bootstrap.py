@@ -1,42 +1,42 @@
-"""Error bars from whole refits under random weights (Rubin's Bayesian bootstrap)."""
+"""Error bars from whole refits under random weights."""
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from scipy import stats
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.arguments import check_count, check_real
-from .._data.blocks import check_weights
-from .._linalg.arrays import Array, fingerprints, ratio
-from .._protocol.parameters import Parameters
+from .._data.tables import check_aligned
+from .._data.training import Digest
+from .._linalg.arrays import Array, Sparse, ratio
+from .._protocol.parameters import Parameters, match_components
+from .._protocol.penalty import requires_y
 from ..exceptions import RTDMWarning
-from ._fitted import Fitted
+from ._draws import Draws, read_draws
+from ._fitted import Fitted, Sample, with_parameters
 
 # Fixed, as documented: refits are kept if they hold at most so many numbers in all.
 _KEPT_NUMBERS = 25_000_000
+# Fixed: the refits that each process makes between two updates of the progress bar.
+_BATCH = 8
 
 
 def check_level(level: float) -> float:
     if not 0 < check_real(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, as in 0.95; got {level!r}.")
     return level
-
-
-def row_weights(seed: int, weights: Array) -> Array:
-    """A row of weight 2 gets the sum of two draws, as two copies of it would."""
-    return np.random.default_rng(seed).gamma(weights)
 
 
 def contrasts(parameters: Parameters, on_simplex: bool) -> Array:
@@ -47,38 +47,41 @@ def contrasts(parameters: Parameters, on_simplex: bool) -> Array:
     return np.log2((components + 1e-300) / (rest + 1e-300)) if on_simplex else components - rest
 
 
-def _refit(estimator: Any, X: Any, y: Any, weights: Array, seed: int) -> Parameters:
-    model = clone(estimator).set_params(verbose=0, random_state=seed)
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The fit itself has raised the warnings of its refits."""
     with warnings.catch_warnings():
-        for category in (RTDMWarning, ConvergenceWarning):  # the fit itself has raised those
+        for category in (RTDMWarning, ConvergenceWarning):
             warnings.simplefilter("ignore", category)
-        found = model.fit(X, y, row_weights(seed, weights))._parameters()
+        yield
+
+
+def _refit(sample: Sample, y: Any, draws: Draws, seed: int) -> Parameters:
+    estimator = sample.estimator
+    model = clone(estimator).set_params(verbose=0, random_state=seed)
+    with _quietly():
+        found = model.fit(sample.X, y, draws.draw(seed))._parameters()
     pair = estimator.components_, found.components
     if estimator.make_model().space.nonnegative:
         pair = np.sqrt(pair[0]), np.sqrt(pair[1])
-    return found.take(linear_sum_assignment(cdist(*pair, "sqeuclidean"))[1])
+    return found.take(match_components(*pair))
 
 
-def _labels_of(estimator: Any, X: Any) -> Array | None:
-    """The ``y`` of the fit, found again from the labelled rows that the model keeps."""
-    labelled = estimator._stream.labelled
-    if labelled is None:
+def _labels_of(fitted: Fitted, sample: Sample) -> Array | None:
+    """The ``y`` of the fit, from the places of the labelled rows."""
+    labelled, digest = fitted.estimator._stream.labelled, fitted.estimator._stream.digest
+    if not requires_y(fitted.estimator.regularizer):
         return None
-    prints = np.asarray(
-        estimator._read(X).apply(lambda block: fingerprints(block.values), (), float)
-    )
-    order, wanted = np.argsort(prints), fingerprints(labelled.X)
-    room = 1e-11 * np.abs(prints).max()
-    # Equal rows, which are common in a table, each take the next of their copies.
-    ranks = np.argsort(wanted, kind="stable")
-    firsts = np.searchsorted(prints[order], wanted[ranks] - room)
-    places = firsts + np.arange(len(ranks)) - np.searchsorted(firsts, firsts)
-    lasts = np.searchsorted(prints[order], wanted[ranks] + room, "right") - 1
-    rows = order[np.minimum(places, lasts)][np.argsort(ranks)]
-    if np.abs(prints[rows] - wanted).max() > room:
-        raise ValueError("X lacks some of the model's labelled rows. Pass the rows of its fit.")
-    y = np.full(len(prints), None)
-    y[rows] = labelled.classes[labelled.codes]
+    is_known, n_rows = labelled and labelled.positions is not None and digest, len(sample.weights)
+    passes = [sample.digest] * max(digest.n_rows // n_rows if digest else 1, 1)  # of a stream
+    if not (is_known and digest.has_order_of(sum(passes, Digest()), fitted.tolerance)):
+        raise ValueError(
+            "The model cannot tell which of these rows were labelled: they are in another order "
+            "than in its fit, or it was saved without its rows. Call bootstrap with y, and pass "
+            "its result on as resamples."
+        )
+    y = np.full(n_rows, None)
+    y[labelled.positions % n_rows] = labelled.classes[labelled.codes]
     return y
 
 
@@ -104,15 +107,16 @@ class Resamples:
     def __init__(
         self,
         fitted: Fitted,
-        X: Any,
-        weights: Array,
+        sample: Sample,
+        y: Any,
+        draws: Draws,
         seeds: Array,
         level: float,
         n_jobs: Any,
         verbose: Any,
     ) -> None:
-        estimator = fitted.estimator
-        self._weights, self._seeds, self._n_jobs, self._verbose = weights, seeds, n_jobs, verbose
+        estimator, self._digest, self._y = fitted.estimator, sample.digest, y
+        self._draws, self._seeds, self._n_jobs, self._verbose = draws, seeds, n_jobs, verbose
         self.n_resamples, self.level = len(seeds), level
         self.components, self.weights = estimator.components_.copy(), estimator.weights_.copy()
         self._names = fitted.names
@@ -127,19 +131,19 @@ class Resamples:
         centres, squares, overlaps, kept = scales(own), [0.0] * 3, 0.0, []
         keep = len(seeds) * sum(array.size for array in own.values()) <= _KEPT_NUMBERS
         of_words = estimator.make_model().space.of_words
-        shares = None if of_words else np.asarray(estimator._transform(X))
-        for found in self._refits(estimator, X):
+        shares = None if of_words else sample.shares()
+        for found in self._refits(sample):
             squares = [
                 s + (a - b) ** 2 for s, a, b in zip(squares, scales(found), centres, strict=True)
             ]
-            overlaps += _overlap(estimator, found, X, shares, weights)
+            overlaps += _overlap(sample, found, shares)
             kept += [found] * keep
         self._kept = kept or None
         self.stability: Array = overlaps / len(seeds)
         # Measured from the model itself, so that a drift of the refits widens the bars.
         errors = [np.sqrt(square / len(seeds)) for square in squares]
         self._contrast_errors = errors[2]
-        reach = np.array([-1, 1]) * stats.t.ppf((1 + level) / 2, len(seeds))
+        reach = np.array([-1, 1]) * self._reach(level)
         bounds = centres[0] + reach[:, None, None] * errors[0]
         self.components_low, self.components_high = (
             np.clip(bounds, 0, 1) ** 2 if simplex else bounds
@@ -147,25 +151,49 @@ class Resamples:
         bounds = np.clip(centres[1] + reach[:, None] * errors[1], 0, np.pi / 2)
         self.weights_low, self.weights_high = np.sin(bounds) ** 2
 
-    def _refits(self, estimator: Any, X: Any) -> Iterator[Parameters]:
+    def _reach(self, level: float, n_units: Array = None) -> Array:
+        """The errors that an interval spans each way. Refits understate that of few units."""
+        if n_units is None:
+            n_units = self._draws.n_units(self._draws.weights[None])[0]
+        freedom = 1 / (1 / (n_units - 1) + 1 / self.n_resamples)
+        return stats.t.ppf((1 + level) / 2, freedom) * np.sqrt((n_units + 1) / (n_units - 1))
+
+    def _refits(self, sample: Sample) -> Iterator[Parameters]:
         if self._kept is not None:
-            return iter(self._kept)
+            yield from self._kept
+            return
         from tqdm.auto import tqdm
 
-        y = _labels_of(estimator, X)
-        jobs = (delayed(_refit)(estimator, X, y, self._weights, int(seed)) for seed in self._seeds)
-        refits = Parallel(self._n_jobs, return_as="generator")(jobs)
         hidden = None if self._verbose is None else not self._verbose
-        return iter(tqdm(refits, "bootstrap", len(self._seeds), disable=hidden))
+        jobs = [delayed(_refit)(sample, self._y, self._draws, int(seed)) for seed in self._seeds]
+        size = _BATCH * effective_n_jobs(self._n_jobs)
+        with (
+            tqdm(None, "bootstrap", len(jobs), disable=hidden) as bar,
+            Parallel(self._n_jobs) as run,
+        ):
+            for first in range(0, len(jobs), size):
+                with _quietly():  # here too, since threads share one set of filters
+                    batch = run(jobs[first : first + size])
+                bar.update(len(batch))
+                yield from batch
 
-    def _check(self, estimator: Any, n_rows: int) -> None:
-        if not np.array_equal(self.components, estimator.components_):
+    def _sample(self, fitted: Fitted, X: Any, sample_weight: Any) -> Sample:
+        """The rows that these refits were made on."""
+        if not np.array_equal(self.components, fitted.estimator.components_):
             raise ValueError("resamples come from another model. Call bootstrap on this one.")
-        if n_rows != len(self._weights):
+        sample, weights = (
+            fitted.sample(X, 1 if sample_weight is None else sample_weight),
+            self._draws.weights,
+        )
+        if sample_weight is None and len(weights) == len(sample.weights):
+            sample = fitted.weighted(sample.X, weights)
+        if not self._digest.has_order_of(sample.digest, fitted.tolerance):
             raise ValueError(
-                f"resamples come from {len(self._weights)} rows, but X has {n_rows}. Give both the "
-                "same rows; to leave some out of the effects, make their covariates missing."
+                f"resamples come from {len(weights)} rows, and X has {len(sample.weights)}, which "
+                "are not the same rows in the same order, with the same weights. Give both the "
+                "same; to leave rows out of an effect, make their covariates missing."
             )
+        return sample
 
     def summary(self) -> dict[str, Array]:
         """A table of "topic", "name", "weight", its "low" and "high", and "stability"."""
@@ -177,17 +205,12 @@ class Resamples:
         }
 
 
-def _overlap(estimator: Any, found: Parameters, X: Any, shares: Array, weights: Array) -> Array:
+def _overlap(sample: Sample, found: Parameters, shares: Array) -> Array:
+    estimator, weights = sample.estimator, sample.weights
     if shares is None:
         return np.minimum(estimator.components_, found.components).sum(axis=1)
-    other = np.asarray(with_parameters(estimator, found)._transform(X))
+    other = np.asarray(with_parameters(estimator, found)._transform(sample.X))
     return ratio(weights @ np.minimum(shares, other), weights @ np.maximum(shares, other))
-
-
-def with_parameters(estimator: Any, parameters: Parameters) -> Any:
-    other = copy.copy(estimator)
-    other._set_parameters(parameters)
-    return other
 
 
 def bootstrap(
@@ -199,13 +222,16 @@ def bootstrap(
     random_state: int | np.random.RandomState | None = None,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
+    weight_kind: str = "auto",
+    groups: Any = None,
+    y: Any = None,
     verbose: bool | None = None,
 ) -> Resamples:
     """Intervals and stability, from refits in which each row has a random weight.
 
-    Each refit repeats the whole method, the choice of a prior's strength included, and is then
-    matched to the model's components. Any steps before the model, such as a vectorizer, stay as
-    they are. The intervals show how much the fit would vary with another sample. They do not
+    Each refit repeats the whole method, with the choice of a prior's strength and any edits, and is
+    then matched to the model's components. Any steps before the model, such as a vectorizer, stay
+    as they are. The intervals show how much the fit would vary with another sample. They do not
     include the bias of a wrong prior, or of a model that does not suit the data.
 
     Parameters
@@ -213,7 +239,7 @@ def bootstrap(
     model : estimator
         Any fitted estimator of this package.
     X : array-like, sparse matrix, dask array or iterable of str
-        The rows that it was fitted on.
+        The rows that it was fitted on. Others are refused, unless the model is a stream.
     n_resamples : int, default=100
         The number of refits. They are kept for `prevalence_effects` if they fit in 200 MB, and are
         otherwise made again there.
@@ -225,6 +251,16 @@ def bootstrap(
         The confidence level.
     sample_weight : array-like of shape (n_samples,), optional
         The weights that it was fitted with.
+    weight_kind : {"auto", "copies", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or is a survey's sampling weight, whose scale
+        means nothing. "auto" takes fractional weights for the latter. It takes whole ones for the
+        former if some row weighs 10 or less, and otherwise asks.
+    groups : array-like of shape (n_samples,), optional
+        Rows of one group are resampled together. Give it where they are not independent, as with
+        the paragraphs of one speech, or a survey's clusters. There must be five groups or more.
+    y : array-like of shape (n_samples,), optional
+        The labels of the fit. They are needed only if the rows come in another order, or if the
+        model was saved without its rows.
     verbose : bool, optional
         Whether to show a progress bar. By default, one shows in a terminal or notebook.
 
@@ -243,33 +279,71 @@ def bootstrap(
     >>> resamples.stability.round(2).tolist()
     [1.0, 1.0]
     """
-    fitted = Fitted(model)
-    return resampled(
-        fitted, fitted.prepare(X), n_resamples, n_jobs, random_state, level, sample_weight, verbose
-    )
+    fitted, level = Fitted(model), check_level(level)
+    check_aligned(X, y=y)
+    sample = fitted.training(X, sample_weight)
+    draws = read_draws(sample.weights, weight_kind, groups, X)
+    return _resampled(fitted, sample, y, draws, n_resamples, random_state, level, n_jobs, verbose)
 
 
-def resampled(
+def _resampled(
     fitted: Fitted,
-    X: Any,
-    n_resamples: int = 100,
-    n_jobs: int | None = None,
-    random_state: Any = None,
-    level: float = 0.95,
-    sample_weight: Any = None,
-    verbose: bool | None = None,
+    sample: Sample,
+    y: Any,
+    draws: Draws,
+    count: int,
+    random_state: Any,
+    *others: Any,
 ) -> Resamples:
-    """`bootstrap`, of rows that are already prepared."""
-    check_count(n_resamples, "n_resamples", 2)
-    n_rows = fitted.estimator._read(X).rows.sum(lambda block: len(block.weights))
-    seeds = check_random_state(random_state).randint(2**31, size=n_resamples)
-    weights = check_weights(sample_weight, n_rows)
-    return Resamples(fitted, X, weights, seeds, check_level(level), n_jobs, verbose)
+    size = check_count(count, "n_resamples", 2)
+    seeds = check_random_state(random_state).randint(2**31, size=size)
+    y = _labels_of(fitted, sample) if y is None else y
+    return Resamples(fitted, sample, y, draws, seeds, *others)
 
 
-def given_or_made(fitted: Fitted, X: Any, resamples: Any, random_state: Any) -> Resamples:
-    """``resamples`` may also be the number of refits to make."""
-    if not isinstance(resamples, Resamples):
-        return resampled(fitted, X, 100 if resamples is None else resamples, None, random_state)
-    resamples._check(fitted.estimator, np.shape(X)[0])
-    return resamples
+class Study:
+    """A model's training rows, and their refits, which are made when they are first needed.
+
+    ``resamples`` is the result of `bootstrap`, or the number of refits to make.
+    """
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        X: Any,
+        sample_weight: Any,
+        resamples: Any,
+        random_state: Any,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fitted, self._random_state, self._n_jobs = fitted, random_state, n_jobs
+        if isinstance(resamples, Resamples):
+            self.sample, self.resamples = resamples._sample(fitted, X, sample_weight), resamples
+        else:
+            self.sample = fitted.training(X, sample_weight)
+            self._count = 100 if resamples is None else resamples
+
+    @cached_property
+    def rows(self) -> Sparse | Array:
+        return self.sample.block.values
+
+    @cached_property
+    def filled(self) -> Array:
+        """Marks the rows that hold something, and have weight."""
+        sizes = self.fitted.estimator.make_model().space.row_sizes(self.rows)
+        return (sizes > 0) & (self.sample.weights > 0)
+
+    @cached_property
+    def resamples(self) -> Resamples:
+        draws = read_draws(self.sample.weights, "auto", None, None)
+        settings = self._count, self._random_state, 0.95, self._n_jobs, None
+        return _resampled(self.fitted, self.sample, None, draws, *settings)
+
+    def refits(self) -> Iterator[tuple[Parameters, Array]]:
+        """Each refit's parameters, and the weights that it gave the rows."""
+        resamples = self.resamples
+        return zip(
+            resamples._refits(self.sample),
+            map(resamples._draws.draw, resamples._seeds),
+            strict=True,
+        )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.arguments import check_count
 from .._linalg.arrays import Array, convert_covariances, ratio
@@ -20,7 +21,9 @@ def variances_of(model: RegularizedTensorGMM) -> Array:
     return convert_covariances(covariances, 2, model.n_features_in_)
 
 
-def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]:
+def cluster_summary(
+    model: Any, X: Any, n_features: int = 3, *, sample_weight: ArrayLike | None = None
+) -> dict[str, Array]:
     """One row for each cluster of a mixture.
 
     Parameters
@@ -31,6 +34,8 @@ def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]
         Rows to measure on.
     n_features : int, default=3
         How many features describe a cluster.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. Those of a weighted fit are refused without them.
 
     Returns
     -------
@@ -44,13 +49,15 @@ def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]
           difference in overall standard deviations, joined by commas.
     """
     fitted = Fitted(model, RegularizedTensorGMM)
-    mixture, shares = fitted.estimator, fitted.shares(X)
+    mixture, sample = fitted.estimator, fitted.sample(X, sample_weight)
+    shares, counts = sample.shares(), None if sample_weight is None else sample.weights
     weights, variances = mixture.weights_, variances_of(mixture)
     offsets = mixture.means_ - weights @ mixture.means_
     scores = offsets / np.sqrt(weights @ (variances + offsets**2))
     places = largest(np.abs(scores), check_count(n_features, "n_features", 1))
     winners = shares.argmax(axis=1)
-    n_rows = np.bincount(winners, minlength=len(weights))
+    n_rows = np.bincount(winners, counts, len(weights))
+    certain = np.bincount(winners, sample.weights * shares.max(axis=1), len(weights))
     described = [
         ", ".join(f"{fitted.words[j]} {row[j]:+.1f}" for j in own)
         for row, own in zip(scores, places, strict=True)
@@ -58,7 +65,7 @@ def cluster_summary(model: Any, X: Any, n_features: int = 3) -> dict[str, Array]
     return fitted.keys() | {
         "weight": weights.copy(),
         "n_rows": n_rows,
-        "certainty": ratio(np.bincount(winners, shares.max(axis=1), len(weights)), n_rows),
+        "certainty": ratio(certain, n_rows),
         "spread": np.sqrt(variances.mean(axis=1)),
         "features": np.array(described, dtype=object),
     }

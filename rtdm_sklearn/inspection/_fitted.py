@@ -2,18 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arguments import check_real
-from .._data.reading import is_dask
+from .._data.blocks import check_weights
+from .._data.reading import in_memory
+from .._data.rows import Block
+from .._data.tables import check_aligned
+from .._data.training import EXACT, TRANSFORMED, Digest, refuse_lost_weights
 from .._estimator import MomentEstimator
 from .._linalg.arrays import Array, Sparse
 from .._models.lda.estimator import RegularizedTensorLDA
 from .._unwrap import unwrap
+from ..exceptions import RegularizerWarning
+
+
+class Sample(NamedTuple):
+    """Rows that have been through any steps before the estimator."""
+
+    estimator: Any
+    X: Any
+    weights: Array
+    digest: Digest
+
+    @property
+    def block(self) -> Block:
+        return in_memory(self.X, self.estimator._read(self.X, self.weights))
+
+    def shares(self) -> Array:
+        return np.asarray(self.estimator._transform(self.X))
 
 
 class Fitted:
@@ -29,6 +52,8 @@ class Fitted:
             )
         self.estimator: Any = unwrapped.estimator
         self.prepare = unwrapped.prepare
+        is_exact = all(hasattr(step, "build_analyzer") for step in unwrapped.steps)
+        self.tolerance = EXACT if is_exact else TRANSFORMED
         self.names = self.estimator.get_feature_names_out()
         words = unwrapped.feature_names
         if words is None:
@@ -46,18 +71,52 @@ class Fitted:
     def topics(cls, model: Any) -> Fitted:
         return cls(model, RegularizedTensorLDA)
 
+    def sample(self, X: Any, sample_weight: Any) -> Sample:
+        """Any rows. Those of a weighted fit must come with weights."""
+        check_aligned(X, sample_weight=sample_weight)
+        return self.weighted(self.prepare(X), sample_weight)
+
+    def weighted(self, X: Any, sample_weight: Any) -> Sample:
+        """`sample`, of rows that are already prepared."""
+        digest = self.estimator._read(X, sample_weight).rows.sum(Digest.of)
+        if sample_weight is None:
+            refuse_lost_weights(self.estimator._stream.digest, digest, self.tolerance)
+        return Sample(self.estimator, X, check_weights(sample_weight, digest.n_rows), digest)
+
+    def training(self, X: Any, sample_weight: Any) -> Sample:
+        """The rows and weights of the fit, in any order. For a stream, any rows may stand in."""
+        sample, stream = self.sample(X, sample_weight), self.estimator._stream
+        if stream.digest is None:  # an older file knows only the total weight
+            is_same = np.isclose(stream.n_samples, sample.weights.sum())
+        else:
+            is_same = stream.digest.has_data_of(sample.digest, self.tolerance)
+        if stream.is_batch and not is_same:
+            raise ValueError(
+                "X and sample_weight are not those that the model was fitted on: its rows weighed "
+                f"{stream.n_samples:.6g} in all, and these weigh {sample.weights.sum():.6g}. Pass "
+                "those of the fit, or fit the model on these. To leave rows out of an effect, make "
+                "their covariates missing."
+            )
+        return sample
+
     def rows(self, X: Any) -> Sparse | Array:
         """``X`` as the estimator reads it, in memory."""
-        return self.prepared_rows(X if is_dask(X) else self.prepare(X))
-
-    def prepared_rows(self, X: Any) -> Sparse | Array:
-        if is_dask(X):
-            raise TypeError("This needs rows in memory. Pass a sample, as in X[:10000].compute().")
-        blocks = self.estimator._read(X).rows.sum(lambda block: [block.values])
-        return sp.vstack(blocks, format="csr") if sp.issparse(blocks[0]) else np.vstack(blocks)
+        X = self.prepare(X)
+        return in_memory(X, self.estimator._read(X)).values
 
     def shares(self, X: Any) -> Array:
-        return np.asarray(self.estimator.transform(self.prepare(X)))
+        return np.asarray(self.estimator._transform(self.prepare(X)))
+
+    def baseline(self) -> Any:
+        """The estimator as it would be without its regularizer."""
+        if not self.estimator._has_baseline and self.estimator.lam_:
+            message = (
+                "The release that saved this model kept only the unrefined fit to compare with, so "
+                "these changes include the refinement's. Fit the model again."
+            )
+            warnings.warn(message, RegularizerWarning, stacklevel=3)
+        kept = self.estimator._has_baseline or self.estimator.lam_
+        return with_parameters(self.estimator, self.estimator._plain if kept else {})
 
     def relevances(self, relevance: float) -> Array:
         """(K, D) Sievert and Shirley's score of each word in each topic."""
@@ -70,6 +129,12 @@ class Fitted:
         """The columns that open every table."""
         topics = np.repeat(np.arange(len(self.names)), n_each)
         return {"topic": topics, "name": self.names[topics]}
+
+
+def with_parameters(estimator: Any, parameters: Mapping[str, Array]) -> Any:
+    other = copy.copy(estimator)
+    other._set_parameters(parameters)
+    return other
 
 
 def largest(scores: Array, n: int) -> Array:

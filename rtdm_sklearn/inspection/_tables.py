@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._data.arguments import check_count
-from .._linalg.arrays import Array, Sparse, ramp, ratio, row_sums
-from ._bootstrap import with_parameters
-from ._fitted import Fitted, largest, picked, ranked
+from .._data.rows import Block
+from .._linalg.arrays import Array, ramp, ratio, row_sums
+from ._fitted import Fitted, Sample, largest, picked, ranked
 
 # Fixed, as documented: between these shares of an even split, a dead topic comes alive.
 _DEAD = (0.05, 0.2)
@@ -95,13 +96,14 @@ def top_documents(model: Any, X: Any, n_documents: int = 5) -> dict[str, Array]:
     return table
 
 
-def _coherence(counts: Sparse, places: Array) -> Array:
+def _coherence(rows: Block, places: Array) -> Array:
+    counts, weights = rows
     present = sp.csc_array(counts > 0, dtype=np.float64)
     pairs = np.triu_indices(places.shape[1], 1)
     scores = []
     for columns in places:
         top = present[:, columns]
-        together = (top.T @ top).toarray() / counts.shape[0]
+        together = (top.T @ top.multiply(weights[:, None])).toarray() / weights.sum()
         chance = np.outer(np.diag(together), np.diag(together))[pairs]
         # gensim's constant. The two agree but for a pair in every document, which says nothing
         # of its topic: it gets 0 here, and -1 there.
@@ -112,7 +114,12 @@ def _coherence(counts: Sparse, places: Array) -> Array:
 
 
 def topic_summary(
-    model: Any, X: Any, n_words: int = 10, *, relevance: float = 1.0
+    model: Any,
+    X: Any,
+    n_words: int = 10,
+    *,
+    relevance: float = 1.0,
+    sample_weight: ArrayLike | None = None,
 ) -> dict[str, Array]:
     """One row for each topic.
 
@@ -126,6 +133,8 @@ def topic_summary(
         How many of its leading words stand for a topic.
     relevance : float, default=1.0
         Lower it to hide the words that all topics use; see `top_words`.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. Those of a weighted fit are refused without them.
 
     Returns
     -------
@@ -140,18 +149,32 @@ def topic_summary(
     """
     fitted = Fitted.topics(model)
     places = largest(fitted.relevances(relevance), check_count(n_words, "n_words", 2))
-    X = list(X) if hasattr(X, "__next__") else X  # it is read twice
-    counts = fitted.rows(X)
-    tokens = row_sums(counts) @ fitted.shares(X)
+    return summary_table(fitted, fitted.sample(X, sample_weight), places)
+
+
+def prevalence(sample: Sample) -> Array:
+    """Each topic's share of the tokens."""
+    tokens = sample.weights * row_sums(sample.block.values) @ sample.shares()
+    return ratio(tokens, tokens.sum())
+
+
+def summary_table(fitted: Fitted, sample: Sample, places: Array) -> dict[str, Array]:
     return fitted.keys() | {
-        "prevalence": ratio(tokens, tokens.sum()),
-        "coherence": _coherence(counts, places),
+        "prevalence": prevalence(sample),
+        "coherence": _coherence(sample.block, places),
         "diversity": (np.bincount(places.ravel())[places] == 1).mean(axis=1),
         "words": np.array([", ".join(words) for words in fitted.words[places]], dtype=object),
     }
 
 
-def coherence_scorer(estimator: Any, X: Any, y: Any = None, *, relevance: float = 1.0) -> float:
+def coherence_scorer(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    relevance: float = 1.0,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Mean NPMI coherence of the topics' ten top words; pass it as a search's ``scoring``.
 
     A topic that holds next to no tokens often lists a few words that always occur together. Such
@@ -167,6 +190,8 @@ def coherence_scorer(estimator: Any, X: Any, y: Any = None, *, relevance: float 
         Ignored.
     relevance : float, default=1.0
         Lower it to hide the words that all topics use; see `top_words`.
+    sample_weight : array-like of shape (n_samples,), optional
+        The documents' weights.
 
     Returns
     -------
@@ -174,17 +199,18 @@ def coherence_scorer(estimator: Any, X: Any, y: Any = None, *, relevance: float 
         From -1 to 1. Higher is better.
     """
     fitted = Fitted.topics(estimator)
-    scores = _coherence(fitted.rows(X), largest(fitted.relevances(relevance), 10))
+    rows = fitted.sample(X, 1 if sample_weight is None else sample_weight).block
+    scores = _coherence(rows, largest(fitted.relevances(relevance), 10))
     return float(np.minimum(scores, scores * aliveness(fitted.estimator.weights_)).mean())
 
 
 def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dict[str, Array]:
-    """The words that rose and fell most, from ``unregularized_components_`` to ``components_``.
+    """The words that the regularizer raised and lowered most, against the same fit without it.
 
     Parameters
     ----------
     model : estimator
-        A fitted topic model. If it was refined, the changes include the refinement's.
+        A fitted topic model.
     n_words : int, default=5
         The most words in each direction, for each topic.
     relevance : float, default=1.0
@@ -199,7 +225,7 @@ def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dic
     """
     fitted = Fitted.topics(model)
     n_words = check_count(n_words, "n_words", 1)
-    before, after = fitted.estimator.unregularized_components_, fitted.estimator.components_
+    before, after = fitted.baseline().components_, fitted.estimator.components_
     change = after - before
     scores = change * np.exp(fitted.relevances(relevance) - np.log(after))
     rose, fell = largest(scores, n_words), largest(-scores, n_words)[:, ::-1]
@@ -214,15 +240,19 @@ def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dic
     return {key: column[signs * table["change"] > 0] for key, column in table.items()}
 
 
-def regularizer_effect(model: Any, X: Any) -> dict[str, Array]:
+def regularizer_effect(
+    model: Any, X: Any, *, sample_weight: ArrayLike | None = None
+) -> dict[str, Array]:
     """What the regularizer gained, and the likelihood that it paid.
 
     Parameters
     ----------
     model : estimator
-        A topic model or mixture, fitted with a regularizer. "Before" is the plain, unrefined fit.
+        A topic model or mixture, fitted with a regularizer. "Before" is the same fit without it.
     X : array-like, sparse matrix or iterable of str
         Held-out rows.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. Those of a weighted fit are refused without them.
 
     Returns
     -------
@@ -231,17 +261,19 @@ def regularizer_effect(model: Any, X: Any) -> dict[str, Array]:
         "before", "after" and "change".
     """
     fitted = Fitted(model)
-    after = fitted.estimator
-    if after._penalties is None:
+    if fitted.estimator._penalties is None:
         raise ValueError("The model was fitted without a regularizer. Set one, and fit again.")
-    before = with_parameters(after, after._plain)
-    X = fitted.prepare(X)
+    return effect_table(fitted, fitted.sample(X, sample_weight))
+
+
+def effect_table(fitted: Fitted, sample: Sample) -> dict[str, Array]:
+    before, after, X, weights = fitted.baseline(), fitted.estimator, sample.X, sample.weights
     measures = {
         "penalty": after._penalties,
-        "log-likelihood per row": [each.score(X) for each in (before, after)],
+        "log-likelihood per row": [each.score(X, None, weights) for each in (before, after)],
     }
     if hasattr(after, "perplexity"):
-        per_token = [-np.log(each.perplexity(X)) for each in (before, after)]
+        per_token = [-np.log(each.perplexity(X, weights)) for each in (before, after)]
         measures["log-likelihood per token"] = per_token
     old, new = np.array(list(measures.values())).T
     names = np.array(list(measures), dtype=object)

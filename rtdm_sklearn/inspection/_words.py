@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from numpy.typing import ArrayLike
 
 from .._data.arguments import check_count
-from .._linalg.arrays import Array, ratio, row_sums
+from .._linalg.arrays import Array, ratio
 from ..regularizers._seed_review import distinctive_ranks, found_themes
 from ..regularizers._seeds import SeedWords, has_names
 from ..regularizers._sum import Sum
-from ._bootstrap import Resamples, check_level, contrasts, given_or_made
+from ._bootstrap import Resamples, Study, check_level, contrasts
 from ._fitted import Fitted, largest, picked, ranked
+from ._tables import prevalence
 
 
 def distinctive_table(
@@ -22,22 +23,21 @@ def distinctive_table(
     estimator = fitted.estimator
     simplex = estimator.make_model().space.nonnegative
     found, errors = contrasts(estimator._parameters(), simplex), resamples._contrast_errors
-    reach = stats.t.ppf((1 + level) / 2, resamples.n_resamples) * errors
-    scores = (
-        estimator.components_ * (found - reach) if simplex else np.abs(found) / (errors + 1e-300)
-    )
-    places = largest(scores, n_features)
+    reach = resamples._reach(level) * errors
+    scores = np.abs(found) / (errors + 1e-300)
+    if simplex:  # among the unsure, a rare word must not win for being rare
+        scores = np.where(found > reach, estimator.components_ * (found - reach), -ratio(1, scores))
+    is_shown = (found > 0) | (not simplex)
+    places = largest(np.where(is_shown, scores, -np.inf), n_features)
     values = [picked(each, places) for each in (found, found - reach, found + reach)]
     keys = ("fold_change" if simplex else "difference", "low", "high")
     table = {
         "feature": fitted.words[places.ravel()],
         "value": picked(estimator.components_, places),
     }
-    return (
-        ranked(fitted, places)
-        | table
-        | dict(zip(keys, np.exp2(values) if simplex else values, strict=True))
-    )
+    table |= dict(zip(keys, np.exp2(values) if simplex else values, strict=True))
+    shown = picked(is_shown, places)
+    return {key: column[shown] for key, column in (ranked(fitted, places) | table).items()}
 
 
 def distinctive_features(
@@ -48,16 +48,18 @@ def distinctive_features(
     resamples: Resamples | int | None = None,
     level: float = 0.95,
     random_state: int | np.random.RandomState | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> dict[str, Array]:
     """The features that set each component apart from the mean of the others.
 
     A topic's words are ranked by their probability times the log of the interval's lower end. So
-    words that all topics use, and rare words whose change is unsure, both fall back. A cluster's
-    features are ranked by their difference over its error.
+    words that all topics use, and rare words whose change is unsure, both fall back. Only words
+    that the topic favours are listed. A cluster's features are ranked by their difference over its
+    error.
 
     Parameters
     ----------
-    model, X, resamples, level, random_state
+    model, X, resamples, level, random_state, sample_weight
         As in `prevalence_effects`.
     n_features : int, default=10
         Features for each component.
@@ -70,7 +72,7 @@ def distinctive_features(
     """
     fitted, level = Fitted(model), check_level(level)
     n_features = check_count(n_features, "n_features", 1)
-    resamples = given_or_made(fitted, fitted.prepare(X), resamples, random_state)
+    resamples = Study(fitted, X, sample_weight, resamples, random_state).resamples
     return distinctive_table(fitted, resamples, n_features, level)
 
 
@@ -80,7 +82,7 @@ def _seed_words(regularizer: Any) -> list[SeedWords]:
     return [regularizer] if isinstance(regularizer, SeedWords) else []
 
 
-def seed_summary(model: Any, X: Any) -> dict[str, Array]:
+def seed_summary(model: Any, X: Any, *, sample_weight: ArrayLike | None = None) -> dict[str, Array]:
     """One row for each seed list.
 
     Parameters
@@ -90,6 +92,8 @@ def seed_summary(model: Any, X: Any) -> dict[str, Array]:
         In a ``Sum``, the lists need names.
     X : array-like, sparse matrix or iterable of str
         Documents to measure on.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. Those of a weighted fit are refused without them.
 
     Returns
     -------
@@ -123,18 +127,16 @@ def seed_summary(model: Any, X: Any) -> dict[str, Array]:
         raise ValueError("The model was fitted without SeedWords. Set them, and fit again.")
     lists = [each._lists(estimator.n_features_in_, estimator._feature_names) for each in owners]
     keys = [key for each in lists for key in each.keys]
-    if owners[0] is estimator.regularizer:
-        places = np.arange(len(keys))
-    elif all(has_names(each.seeds) for each in owners) and {*map(str, keys)} <= {*fitted.names}:
+    if all(has_names(each.seeds) for each in owners) and {*map(str, keys)} <= {*fitted.names}:
         places = np.array([list(fitted.names).index(str(key)) for key in keys])
+    elif owners[0] is estimator.regularizer and not any(e.gone for e in estimator._recipe.edits):
+        places = np.arange(len(keys))
     else:
         raise ValueError(
-            "Inside a Sum, seed lists are found by their topics' names. Give the seeds as a "
-            "mapping from names to lists, with a topic for each, and fit again."
+            "Inside a Sum, or after an edit, seed lists are found by their topics' names. Give the "
+            "seeds as a mapping from names to lists, with a topic for each, and fit again."
         )
-    X = list(X) if hasattr(X, "__next__") else X  # it is read twice
-    counts, seeds = fitted.rows(X), np.vstack([each.weights for each in lists])
-    tokens = row_sums(counts) @ fitted.shares(X)
+    sample, seeds = fitted.sample(X, sample_weight), np.vstack([each.weights for each in lists])
     topics, corpus = estimator.components_[places], estimator.weights_ @ estimator.components_
     ranked = [
         sorted(zip(ranks[listed > 0], fitted.words[listed > 0], strict=True))
@@ -143,8 +145,8 @@ def seed_summary(model: Any, X: Any) -> dict[str, Array]:
     return {
         "topic": places,
         "name": fitted.names[places],
-        "coverage": np.mean(counts @ seeds.T > 0, axis=0),
-        "prevalence": ratio(tokens, tokens.sum())[places],
+        "coverage": np.average(sample.block.values @ seeds.T > 0, 0, sample.weights),
+        "prevalence": prevalence(sample)[places],
         "best_rank": np.array([pairs[0][0] for pairs in ranked]),
         "median_rank": np.array([np.median([rank for rank, _ in pairs]) for pairs in ranked]),
         "found": found_themes(seeds, topics, corpus),

@@ -97,8 +97,7 @@ class MixtureDisplay:
             covariances = plane.T @ spreads @ plane
         else:
             covariances = np.einsum("kd,di,dj->kij", variances_of(model), plane, plane)
-        # Refinement moves the means too, and only a regularizer's effect is of interest.
-        before = model.unregularized_components_ if model.lam_ else model.means_
+        before = fitted.baseline().means_
         return cls(
             clusters=fitted.shares(X).argmax(axis=1),
             covariances=covariances,

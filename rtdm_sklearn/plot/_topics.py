@@ -13,7 +13,7 @@ from ._axes import AFTER, BEFORE, LITERAL, several_axes, shortened, wrapped
 
 
 class TopicsDisplay:
-    """Each topic's top words and prevalence; with a regularizer, also the plain fit's.
+    """Each topic's top words and prevalence; with a regularizer, also the fit's without it.
 
     Parameters
     ----------
@@ -24,7 +24,7 @@ class TopicsDisplay:
     after : ndarray of shape (n_topics, n_words)
         The words' probabilities.
     before : ndarray of shape (n_topics, n_words), optional
-        The same in the plain fit.
+        The same without the regularizer.
     prevalence : ndarray of shape (n_topics,), optional
         The topics' shares of the tokens.
 
@@ -57,7 +57,7 @@ class TopicsDisplay:
         ``relevance`` ranks the words, as in `~rtdm_sklearn.inspection.top_words`.
         """
         fitted = Fitted.topics(estimator)
-        after, before = fitted.estimator.components_, fitted.estimator.unregularized_components_
+        after, before = fitted.estimator.components_, fitted.baseline().components_
         places = largest(fitted.relevances(relevance), check_count(n_words, "n_words", 1))
         return cls(
             names=fitted.titles,

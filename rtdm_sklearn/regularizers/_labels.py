@@ -30,7 +30,7 @@ def _confirmed_places(context: Context, labelled: Labelled) -> Array | None:
     Spreading gives every class an even chance, and so inflates a rare one. Where the plain fit has
     the classes already, it knows their sizes better.
     """
-    X, weights, codes, classes = labelled
+    X, weights, codes, classes, _ = labelled
     own, of_words = np.eye(len(classes))[:, codes] * weights, context.space.of_words
     # People label about as many rows of each class, whatever its size.
     likelihoods = context.transform(X) / (1 if of_words else context.weights) + 1e-30
@@ -58,7 +58,8 @@ class Labels(BaseEstimator):
 
     The estimator gains ``classes_``, its first components are named by class, and ``predict``
     returns classes. Spare components stay free. The model keeps its labelled rows for
-    ``partial_fit``, so a saved one holds data. Past 20,000 labelled rows, they are thinned.
+    ``partial_fit``, though `~rtdm_sklearn.save` leaves them out. Past 20,000 labelled rows, they
+    are thinned.
 
     Examples
     --------
@@ -82,6 +83,8 @@ class Labels(BaseEstimator):
 
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
+        if context.labelled is None and context.is_partial:
+            return Penalty(lambda A: 0.0 * anp.sum(A), auto_lam=0.0)  # until a label comes
         if context.labelled is None:
             raise ValueError(
                 "Labels found no y. A regularizer that holds it needs requires_y=True."

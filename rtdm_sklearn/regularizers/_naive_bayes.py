@@ -48,7 +48,7 @@ def _first(n_classes: int, shares: Callable, X: Sparse) -> Array:
 def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
     """Each class's topic, the rows that it weighs, and how far any row belongs to it."""
     assert context.labelled is not None
-    X, weights, codes, classes = context.labelled
+    X, weights, codes, classes, _ = context.labelled
     size, n_classes = len(context.components), len(classes)
     n_containing, totals = context.sum_rows(_occurrences)
     rarity = 1 + np.log((1 + context.n_samples) / (1 + n_containing))
@@ -101,7 +101,7 @@ def _counts(shares: Callable, X: Sparse, weights: Array) -> tuple[Array, Array]:
 def spread_over_answers(context: Context) -> tuple[Array, Array, None]:
     """Each class's distributions, and the rows that they weigh."""
     assert context.labelled is not None and isinstance(context.space, Simplices)
-    X, weights, codes, classes = context.labelled
+    X, weights, codes, classes, _ = context.labelled
     size, n_classes = len(context.components), len(classes)
     own = np.eye(size)[codes] * weights[:, None]
     # Each class starts from its labelled rows, and each spare component from the plain fit.

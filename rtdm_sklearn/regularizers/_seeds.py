@@ -13,7 +13,7 @@ import autograd.numpy as anp
 import numpy as np
 
 from .._data.arguments import check_real
-from .._data.reading import is_missing
+from .._data.tables import is_missing
 from .._linalg.arrays import Array, normalize, ratio
 from .._linalg.autodiff import section
 from .._protocol.parameters import assign
@@ -21,7 +21,7 @@ from .._protocol.penalty import Context, Penalty
 from .._protocol.spaces import Space
 from ._base import Columns, Inputs, SimpleRegularizer, column_totals, listed, require_simplex
 from ._seed_review import found_themes, review, seed_influence
-from ._spreading import spread_seeds
+from ._spreading import Phrase, spread_seeds
 
 # Tuned on planted topics: a banned word's mass costs this many times what a typical word's earns,
 # and gets this many units of its own.
@@ -57,7 +57,8 @@ class SeedWords(SimpleRegularizer):
         Words (or column positions) for some or all topics. A mapping from words to positive
         weights may stand for any list, and a word may be in several. A star stands for any
         letters, as in "elect*". In a `~rtdm_sklearn.TextTopicModel`, words and phrases go through
-        the vectorizer's analyzer. Words that are unknown, or in no row, get a warning; a list
+        the vectorizer's analyzer. A phrase that it cuts into words, or a tuple of words, claims the
+        documents that hold them all. Words that are unknown, or in no row, get a warning; a list
         of nothing else is an error.
     banned : list, or mapping from topic name or number to list, optional
         Words to push down: in every topic, or in the given seeded topics. To remove a word
@@ -151,7 +152,7 @@ class SeedWords(SimpleRegularizer):
         lists, totals = self._lists(plain.shape[1], names), context.sum_rows(column_totals)
         self._warn_of_unused(lists, totals, context)
         seeds, corpus = lists.weights, normalize(totals + 0.5)
-        spread, shares, members = spread_seeds(seeds, totals, context)
+        spread, shares, members = spread_seeds(seeds, lists.phrases, totals, context)
         room = seed_influence(totals, context)
         # A rare topic's seeds may be mostly in other topics' documents, so they have a say too.
         signature = room * (spread - corpus) + (1 - room) * seeds
@@ -178,6 +179,7 @@ class SeedLists(NamedTuple):
     weights: Array  # (n_lists, D)
     banned: Array  # (n_lists + 1, D); the last row is for every topic
     unknown: list[str]
+    phrases: list[Phrase]  # whose terms are among ``weights`` too
 
 
 def _weighted_words(words: Any, label: str) -> list[tuple[Any, float]]:
@@ -211,13 +213,13 @@ def by_topic(seeds: Any) -> dict[Any, Any]:
 
 
 def analyzed(words: Any, label: str, analyze: Callable[[str], Sequence[str]]) -> Any:
-    """A list in the vectorizer's terms. The terms of a phrase share its weight."""
+    """A list in the vectorizer's terms. A phrase of several becomes a tuple of them."""
     pairs = _weighted_words(words, label)
     terms: dict[Any, float] = {}
     for word, weight in pairs:
         found = isinstance(word, str) and "*" not in word and analyze(word)
-        for term in found or [word]:
-            terms[term] = max(terms.get(term, 0), weight / len(found or [word]))
+        term = (found[0] if len(found) == 1 else tuple(found)) if found else word
+        terms[term] = max(terms.get(term, 0), weight)
     return words if terms == dict(pairs) else terms
 
 
@@ -238,15 +240,21 @@ def _bans(banned: Any, keys: list[Any]) -> dict[int, Any]:
     return {places[key]: words for key, words in banned.items()}
 
 
+def _each_term(pairs: Any) -> list[tuple[Any, float]]:
+    """The terms of a phrase share its weight."""
+    phrases = ((word if isinstance(word, tuple) else (word,), weight) for word, weight in pairs)
+    return [(term, weight / len(terms)) for terms, weight in phrases for term in terms]
+
+
 def read_lists(seeds: Any, banned: Any, n_features: int, names: Array | None) -> SeedLists:
     topics, columns = by_topic(seeds), Columns(n_features, names, "SeedWords")
 
     def read(words: Any, label: str) -> tuple[Array, Array, list[str]]:
         """The weights of the words named, those of the words matched, and the unknown words."""
         named, matched, unknown = np.zeros(n_features), np.zeros(n_features), []
-        for word, weight in _weighted_words(words, label):
+        for word, weight in _each_term(_weighted_words(words, label)):
             if (column := columns.find(word)) is not None:
-                named[column] = weight
+                named[column] = max(weight, named[column])
             elif found := _expand(word, names):
                 matched[found] = weight
             else:
@@ -274,4 +282,22 @@ def read_lists(seeds: Any, banned: Any, n_features: int, names: Array | None) ->
                 "vocabulary, or drop the list."
             )
         skipped += unknown
-    return SeedLists(list(topics), weights, bans, list(dict.fromkeys(skipped + skipped_bans)))
+    phrases = [
+        Phrase(place, np.array(found), weight)
+        for place, words in enumerate(topics.values())
+        for word, weight in _weighted_words(words, "seeds")
+        if isinstance(word, tuple) and None not in (found := [*map(columns.find, word)])
+    ]
+    unknown = list(dict.fromkeys(skipped + skipped_bans))
+    return SeedLists(list(topics), weights, bans, unknown, phrases)
+
+
+def columns_of_words(words: Any, n_features: int, names: Array | None) -> tuple[Array, list[str]]:
+    """Which columns the words, patterns or positions stand for, and the words that are unknown."""
+    columns, found, unknown = Columns(n_features, names, "ban"), np.zeros(n_features, bool), []
+    for word, _ in _each_term((word, 1.0) for word in words):
+        column = columns.find(word)
+        places = _expand(word, names) if column is None else [column]
+        found[places] = True
+        unknown += [word] * (not places)
+    return found, unknown

@@ -38,6 +38,14 @@ _OWNED = (0.25, 0.4)
 Claim = Callable[[Sparse], Array]
 
 
+class Phrase(NamedTuple):
+    """Words that are a seed only together."""
+
+    place: int  # of its list
+    columns: Array
+    weight: float
+
+
 class Spread(NamedTuple):
     topics: Array  # (n_lists, D)
     shares: Array  # (n_lists,) of the tokens
@@ -49,10 +57,14 @@ def _damped(X: Sparse) -> Sparse:
     return with_values(X, X.data**_COUNT_POWER * per_entry(X, damping))
 
 
-def _seed_claims(seeds: Array, rates: Array, length: float, X: Sparse) -> Array:
+def _seed_claims(
+    seeds: Array, phrases: list[Phrase], rates: Array, length: float, X: Sparse
+) -> Array:
     """The lists' claims on each document. A long one needs more seeds."""
     lengths = row_sums(X)[:, None]
     hits = np.maximum(with_values(X, np.sqrt(X.data)) @ seeds.T - lengths * rates, 0)
+    for place, columns, weight in phrases:
+        hits[:, place] += weight * np.sqrt(X[:, columns].toarray().min(axis=1))
     claims = hits**2 / np.maximum(lengths / length, 1)
     return claims / np.maximum(claims.sum(axis=1, keepdims=True), 1)
 
@@ -102,11 +114,17 @@ def _member_counts(members: Callable[..., Array], X: Sparse, weights: Array) -> 
     return (_damped(X).T @ shares).T, row_sums(X) @ shares
 
 
-def spread_seeds(seeds: Array, totals: Array, context: Context) -> Spread:
+def spread_seeds(seeds: Array, phrases: list[Phrase], totals: Array, context: Context) -> Spread:
     """Spread each row of ``seeds``. ``totals`` are the words' counts."""
-    seeds, n_lists, n_tokens = seeds / seeds.max(axis=1, keepdims=True), len(seeds), totals.sum()
+    alone, largest = seeds.copy(), seeds.max(axis=1)
+    for place, columns, weight in phrases:
+        alone[place, columns] *= seeds[place, columns] > weight / len(columns)
+        largest[place] = max(largest[place], weight)
+    phrases = [each._replace(weight=each.weight / largest[each.place]) for each in phrases]
+    seeds, alone = seeds / largest[:, None], alone / largest[:, None]
+    n_lists, n_tokens = len(seeds), totals.sum()
     claim: Claim = partial(
-        _seed_claims, seeds, seeds @ totals / n_tokens, n_tokens / context.n_samples
+        _seed_claims, alone, phrases, alone @ totals / n_tokens, n_tokens / context.n_samples
     )
     if rest := n_lists < len(context.components):
         claim = _beside_plain_topics(claim, context)

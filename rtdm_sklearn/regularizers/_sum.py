@@ -132,7 +132,7 @@ class Sum(BaseEstimator):
         return Penalty(
             lambda A: sum((weight * part.value(A) for weight, part in scaled), 0.0),
             match_cost=match_cost if costs else None,
-            auto_lam=1.0 if scaled else 0.0,
+            auto_lam=float(any(part.auto_lam or part.other_values for _, part in parts)),
             auto_n_pseudo=max((part.auto_n_pseudo for _, part in parts), default=0.0),
             cautious=all(part.cautious for _, part in scaled),
             component_names=[names.get(i) for i in range(max(names, default=-1) + 1)],

@@ -107,7 +107,16 @@ class Transfer(SimpleRegularizer):
         self.__dict__["prior"] = prior
 
     def __sklearn_clone__(self) -> Transfer:
-        return copy.deepcopy(self)  # the default would unfit a model given as the prior
+        other = copy.copy(self)  # the default would unfit a model given as the prior
+        other.__dict__ = copy.deepcopy(self.__dict__)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The model may hold rows of its own, which a pickle of this one must not pass on.
+        state, model = dict(super().__getstate__()), unwrap(self.prior).estimator
+        if isinstance(model, MomentEstimator) and hasattr(model, "components_"):
+            state["prior"] = read_prior(self.prior)
+        return state
 
     def _candidates(
         self, n_features: int, names: Array | None, space: Space

@@ -11,13 +11,23 @@ import scipy.sparse as sp
 
 from ..._data.arguments import check_flag, check_real
 from ..._data.rows import Block
-from ..._linalg.arrays import Array
+from ..._linalg.arrays import Array, normalize
 from ..._protocol.model import Decomposer, MomentModel
-from ..._protocol.parameters import Axes
+from ..._protocol.parameters import Axes, Parameters
 from ..._protocol.spaces import Real
 from .moments import recover_spheres, sketch_points
 from .points import GaussianSketch, Points
-from .shapes import SHAPES, axes_of, check_size, count_parameters, draw, posterior, spheres
+from .shapes import (
+    SHAPES,
+    as_shape,
+    axes_of,
+    check_size,
+    count_parameters,
+    draw,
+    posterior,
+    shaped,
+    spheres,
+)
 from .starts import check_given
 
 # Fixed: other shapes than spheres can stretch to rows three times as far.
@@ -63,6 +73,17 @@ class MixtureModel(MomentModel):
     def _check_width(self, n_features: int) -> None:
         check_size(self.covariance_type, self.n_components, n_features)
         check_given(self.means_init, self.weights_init, self.n_components, n_features)
+
+    def _merged(self, parts: Parameters) -> Parameters:
+        """The Gaussian with the parts' mean and spread. A tied covariance stays as it is."""
+        shape, shares = self.covariance_type, normalize(parts.weights)
+        mean, covariances = shares @ parts.components, parts["covariances"]
+        if shape != "tied":
+            offsets = parts.components - mean
+            squares = offsets[:, None] * offsets[:, :, None] if shape == "full" else offsets**2
+            between = as_shape(shape, squares, shares, len(mean))
+            covariances = np.tensordot(shares, covariances + between, 1)[None]
+        return shaped(shape, mean[None], parts.weights.sum(keepdims=True), covariances)
 
     def moments(self, X: Array, weights: Array, basis: Array) -> Mapping[str, Array]:
         if sp.issparse(X):

@@ -29,7 +29,7 @@ from .expectation import Clusters, EStep, Sums
 from .moments import GaussianSubspace, centralize, find_subspace, residuals
 from .points import GaussianSketch, Points
 from .screening import Cut, MixtureScreening, screen
-from .shapes import Density
+from .shapes import Density, per_component
 from .shrinkage import Shrinkage
 
 
@@ -44,7 +44,9 @@ def _carried(update: Update) -> Clusters | None:
     if previous is None or gone < 1e-9 * before.n_samples:
         return None
     counts = gone * previous.weights
-    return Clusters(counts, previous.components, counts * previous["covariances"])
+    shape = "full" if previous.axes("covariances") else "tied"
+    found = Clusters(counts, previous.components, per_component(shape, previous))
+    return found._replace(scatters=found.times(counts, found.scatters))
 
 
 def _screen(update: Update, n_components: int, leeway: float) -> MixtureScreening:

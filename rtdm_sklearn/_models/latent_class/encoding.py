@@ -4,46 +4,33 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import LabelEncoder
 
-from ..._data.reading import is_missing
+from ..._data.tables import Category, Column, as_array, as_category, as_frame, in_natural_order
 from ..._linalg.arrays import Array, Sparse
 from ...exceptions import DataWarning
 
-Category = bool | int | float | str
-
-
-class Column(NamedTuple):
-    """The cells of one column that are not missing."""
-
-    rows: Array
-    codes: Array  # each cell's place in ``values``
-    values: list[Category]  # two may be equal, as " a" and "a" become
-
-
-def as_category(value: Any) -> Category | None:
-    """None, if it is missing. Whole numbers turn into floats beside NaN, so they turn back here."""
-    value = value.item() if isinstance(value, np.generic) and value.dtype.kind != "M" else value
-    if isinstance(value, bytes):
-        value = value.decode("utf-8", "backslashreplace")
-    if is_missing(value):
-        return None
-    if isinstance(value, Real) and not isinstance(value, int):
-        return int(number) if (number := float(value)).is_integer() else number
-    return value if isinstance(value, int) else str(value).strip() or None
+# Fixed, as documented: up to the first number, any distinct values are categories. Beyond it, they
+# must be whole, and repeat on average. Beyond the second, the user must list them.
+_FEW, _MOST = 20, 1000
+# Fixed: the categories that a warning names.
+_N_NAMED = 8
+# Fixed: a long table has so many columns. Two of them repeat a pair of values less than a tenth as
+# often as chance would, where chance would do so this many times.
+_LONG_WIDTHS = range(3, 7)
+_SURE_REPEATS = 20
 
 
 def as_table(X: Any) -> Any:
-    """A data frame, a CSC array or a two-dimensional array."""
-    if not (sp.issparse(X) or hasattr(X, "columns") or isinstance(X, np.ndarray)):
-        # As objects, or the numbers and NaN beside a string would become strings too.
-        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    """A data frame, a sparse array or a two-dimensional array."""
+    if not sp.issparse(X) and as_frame(X) is None:
+        X = as_array(X)
     if len(X.shape) != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but has shape {X.shape}. Reshape your data."
@@ -53,83 +40,51 @@ def as_table(X: Any) -> Any:
             f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. Pass a table "
             "with a column for each question."
         )
-    if sp.issparse(X):
-        X = sp.csc_array(X, copy=True)
-        X.sum_duplicates()
-    return np.asarray(X) if isinstance(X, np.matrix) else X
+    return X
 
 
-def _cells(table: Any) -> Iterator[tuple[Array, Array]]:
-    """Each column's rows and values, without most of what is missing."""
-    if sp.issparse(table):
-        for start, stop in zip(table.indptr[:-1], table.indptr[1:], strict=True):
-            yield table.indices[start:stop], table.data[start:stop]
-    elif hasattr(table, "iloc"):
-        for _, series in table.items():
-            values = series.array
-            if hasattr(values, "sp_values") and is_missing(values.fill_value):
-                yield values.sp_index.indices, values.sp_values
-            else:
-                present = ~values.isna()
-                yield np.flatnonzero(present), np.asarray(values[present])
-    elif hasattr(table, "columns"):
-        for series in table.iter_columns():
-            yield np.flatnonzero(series.is_not_null()), series.drop_nulls().to_numpy()
-    else:
-        for values in table.T:
-            rows = np.flatnonzero(~np.ma.getmaskarray(values))
-            yield rows, np.asarray(values)[rows]
+def refuse_long_table(columns: Sequence[Column], names: Sequence[str], n_rows: int) -> None:
+    """In a table of tasks, workers and labels, a task and a worker hardly ever meet twice."""
+    whole = [j for j, column in enumerate(columns) if len(column.rows) == n_rows]
+    for pair in combinations(whole if len(columns) in _LONG_WIDTHS else (), 2):
+        i, j = sorted(pair, key=lambda place: -len(columns[place].values))
+        tasks, workers = columns[i].codes, columns[j].codes
+        if len(columns[i].values) <= _FEW:
+            continue
+        chances = [_n_pairs(codes) / _n_pairs(0 * codes) for codes in (tasks, workers)]
+        expected = np.prod(chances) * _n_pairs(0 * tasks)
+        if expected > max(_SURE_REPEATS, 10 * _n_pairs(tasks * len(columns[j].values) + workers)):
+            label = next(name for place, name in enumerate(names) if place not in pair)
+            raise ValueError(
+                f"X has one row for each pair of {names[i]!r} and {names[j]!r}, so it looks like a "
+                "long table. Give a row for each item and a column for each rater, as with "
+                f"X.pivot(index={names[i]!r}, columns={names[j]!r}, values={label!r})."
+            )
 
 
-def _column(rows: Array, values: Array) -> Column:
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported. Give categories as strings or whole numbers.")
-    if values.dtype.kind == "f":
-        rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
-    encoder = LabelEncoder()
-    try:
-        codes = encoder.fit_transform(values)
-    except TypeError:  # the encoder sorts, so it takes one kind of value at a time
-        categories: list[Any] = [as_category(value) for value in values]
-        present = np.flatnonzero([category is not None for category in categories])
-        by_name = {str(categories[place]): categories[place] for place in present}
-        codes = encoder.fit_transform([str(categories[place]) for place in present])
-        return Column(rows[present], codes.astype(np.intp), [by_name[n] for n in encoder.classes_])
-    distinct = [as_category(value) for value in encoder.classes_]
-    known = np.array([value is not None for value in distinct], dtype=bool)
-    present = known[codes.astype(np.intp)]
-    codes = (np.cumsum(known) - 1)[codes[present].astype(np.intp)]
-    return Column(rows[present], codes, [value for value in distinct if value is not None])
+def _n_pairs(codes: Array) -> float:
+    counts = np.unique(codes, return_counts=True)[1]
+    return float(counts @ (counts - 1.0) / 2)
 
 
-def read_columns(table: Any) -> list[Column]:
-    return [_column(*cells) for cells in _cells(table)]
+@dataclass(frozen=True)
+class Tally:
+    """How many rows with weight give each answer of one column. Those of partitions add up."""
 
+    counts: Counter[Category]
+    has_own_order: bool
 
-# Fixed, as documented: up to the first number, any distinct values are categories. Beyond it, they
-# must be whole, and repeat on average. Beyond the second, the user must list them.
-_FEW, _MOST = 20, 1000
-# Fixed: the categories that a warning names.
-_N_NAMED = 8
+    @classmethod
+    def of(cls, column: Column, weights: Array) -> Tally:
+        values = column.categories
+        counts = np.bincount(column.codes, weights[column.rows] > 0, len(values))
+        has_own_order = column.is_categorical and values != in_natural_order(values)
+        return cls(Counter(dict(zip(values, counts, strict=True))), has_own_order)
 
-
-def _sorted(values: Iterable[Category]) -> Array:
-    """Without repeats, among which count a number and its own digits."""
-    ordered = sorted(set(values), key=lambda value: (isinstance(value, str), value))
-    by_name: dict[str, Category] = {}
-    for value in ordered:
-        by_name.setdefault(str(value), value)
-    return np.array(list(by_name.values()), dtype=object)
-
-
-def tally(columns: Sequence[Column], weights: Array | None = None) -> list[Counter]:
-    """How many rows with weight give each answer."""
-    tallies = [Counter[Category]() for _ in columns]
-    for found, (rows, codes, values) in zip(tallies, columns, strict=True):
-        counts = np.bincount(codes, None if weights is None else weights[rows] > 0, len(values))
-        for place in np.flatnonzero(counts):
-            found[values[place]] += counts[place]
-    return tallies
+    def __add__(self, other: Tally) -> Tally:
+        counts = self.counts.copy()
+        counts.update(other.counts)  # unlike a sum, this keeps the unused values in their places
+        return Tally(counts, self.has_own_order or other.has_own_order)
 
 
 def _check_categorical(name: str, found: Counter) -> None:
@@ -145,20 +100,16 @@ def _check_categorical(name: str, found: Counter) -> None:
         )
 
 
-def learned(
-    names: Sequence[str], tallies: Sequence[Counter], known: Sequence[Array], given: Sequence[Any]
-) -> list[Array]:
-    """Each column's categories: those ``given``, or else those ``known`` and those now seen."""
-    result = []
-    for name, found, before, listed in zip(names, tallies, known, given, strict=True):
-        if listed is not None:
-            result.append(before if len(before) else listed)
-        else:
-            _check_categorical(name, found)
-            places = _places(before, 0)
-            new = [value for value in found if value not in places and str(value) not in places]
-            result.append(_sorted([*before, *new]))
-    return result
+def learned(name: str, tally: Tally, known: Array) -> Array:
+    """A column's categories: those ``known``, and those now seen."""
+    places = _places(known, 0)
+    new = Counter({v: n for v, n in tally.counts.items() if n and _place(places, v) < 0})
+    _check_categorical(name, new)
+    values = in_natural_order([*known, *new]) if new else [*known]
+    if new and tally.has_own_order:
+        ranks = {str(value): rank for rank, value in enumerate(tally.counts)}
+        values.sort(key=lambda value: ranks.get(str(value), len(ranks)))
+    return np.array(values, dtype=object)
 
 
 def read_given(categories: Any, names: Sequence[str]) -> list[Array | None]:
@@ -166,6 +117,7 @@ def read_given(categories: Any, names: Sequence[str]) -> list[Array | None]:
     if isinstance(categories, str) and categories == "auto":
         return [None] * len(names)
     if hasattr(categories, "keys"):
+        categories = {str(name): listed for name, listed in categories.items()}
         if unknown := set(categories) - set(names):
             raise ValueError(
                 f"categories names {sorted(map(str, unknown))}, which are not columns of X."
@@ -183,7 +135,7 @@ def read_given(categories: Any, names: Sequence[str]) -> list[Array | None]:
     lists: list[Array | None] = []
     for name, listed in zip(names, categories, strict=True):
         values = [as_category(value) for value in np.ravel(np.array(listed, dtype=object))]
-        if listed is not None and (None in values or len(_sorted(values)) < len(values)):  # type: ignore[arg-type]
+        if listed is not None and (None in values or len({*map(str, values)}) < len(values)):
             raise ValueError(
                 f"The categories of column {name!r} must differ, and none may be missing."
             )
@@ -201,25 +153,29 @@ def feature_names(names: Sequence[str], categories: Sequence[Array]) -> Array:
 
 def _places(values: Array, first: int) -> dict[Category, int]:
     """A value is found as itself, or by its name: a file's 1 may be read as "1" another day."""
-    return {key: first + place for place, value in enumerate(values) for key in (str(value), value)}
+    pairs = enumerate(values, first)
+    return {key: place for place, value in pairs for key in (str(as_category(value)), value)}
+
+
+def _place(places: dict[Category, int], value: Category) -> int:
+    return places.get(value, places.get(str(value), -1))
 
 
 def one_hot(
     columns: Sequence[Column],
-    n_rows: int,
     names: Sequence[str],
     categories: Sequence[Array],
-    weights: Array | None = None,
+    weights: Array,
 ) -> Sparse:
     """Unknown answers count as missing, with a warning if their rows have ``weights``."""
     rows, features, unseen, first = [], [], [], 0
     for name, column, known in zip(names, columns, categories, strict=True):
-        places = _places(known, first)
-        found = np.array([places.get(v, places.get(str(v), -1)) for v in column.values], np.intp)
+        places, values = _places(known, first), column.categories
+        found = np.array([_place(places, value) for value in values], np.intp)
         own, first = found[column.codes], first + len(known)
         if (found < 0).any():
-            lost = (own < 0) & (True if weights is None else weights[column.rows] > 0)
-            unseen += [f"{name}={column.values[code]}" for code in np.unique(column.codes[lost])]
+            lost = (own < 0) & (weights[column.rows] > 0)
+            unseen += [f"{name}={values[code]}" for code in np.unique(column.codes[lost])]
         rows.append(column.rows[own >= 0])
         features.append(own[own >= 0])
     if unseen:
@@ -231,4 +187,4 @@ def one_hot(
         )
         warnings.warn(message, DataWarning, stacklevel=2)
     cells = np.concatenate(rows), np.concatenate(features)
-    return sp.csr_array((np.ones(len(cells[0])), cells), (n_rows, first))
+    return sp.csr_array((np.ones(len(cells[0])), cells), (len(weights), first))

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.arguments import check_flag
 from ..._data.blocks import check_weights
-from ..._data.reading import is_dask
+from ..._data.tables import columns_of, is_dask, matched_columns, warn_of_case
 from ..._docstrings import with_shared_parts
 from ..._estimator import Encoded, MomentEstimator
 from ..._linalg.arrays import Array
 from . import encoding
-from .encoding import as_table, read_columns
+from .encoding import Tally, as_table
 from .model import LatentClasses
 
 
@@ -26,9 +26,9 @@ class RegularizedTensorLatentClass(MomentEstimator):
     """Latent classes for a table of categories with gaps, regularized through pseudo-data.
 
     Each row belongs to one class, and given that, its columns are independent. ``X`` is a pandas,
-    polars or dask frame, or an array, of strings, categoricals, booleans or integer codes. None,
-    NaN, ``pd.NA`` and blank strings are missing, and so are the cells that a sparse matrix does not
-    store. Missing cells are left out of the likelihood.
+    polars, pyarrow or dask table, or an array, of strings, categoricals, booleans or integer
+    codes. None, NaN, ``pd.NA`` and blank strings are missing, and so are the cells that a sparse
+    matrix does not store. Missing cells are left out of the likelihood.
 
     Parameters
     ----------
@@ -40,8 +40,8 @@ class RegularizedTensorLatentClass(MomentEstimator):
         frequent categories, and for raters, what the other raters call that class.
     categories : "auto", list of lists or mapping, default="auto"
         Each column's categories, or those of some columns by name. "auto" takes those that the
-        training rows use, sorted. It refuses a column of more than 20 values if some are
-        fractional or most are unique, and any of more than 1000.
+        training rows use: sorted, or in a categorical column's own order. It refuses a column of
+        more than 20 values if some are fractional or most are unique, and any of more than 1000.
     one_hot : bool, default=False
         Whether ``X`` already has a column for each of ``categories``. Its entries may then be
         probabilities, for answers that are uncertain.
@@ -149,21 +149,23 @@ class RegularizedTensorLatentClass(MomentEstimator):
         check_flag(self.one_hot, "one_hot")
         if self.one_hot:
             return self._check_one_hot(X, reset)
+        X = matched_columns(self, X, reset)
         if is_dask(X):
             from .partitions import Partitions
 
-            parts = Partitions(X)
-            validate_data(self, parts.header, reset=reset, skip_check_array=True)
+            parts = Partitions(X, sample_weight)
+            self._check_columns(parts.header, reset)
             if learn:
                 self._learn(parts.tally(), reset)
             rows = parts.one_hot(self.columns_, self.categories_)
         else:
-            table = as_table(X)
-            validate_data(self, table, reset=reset, skip_check_array=True)
-            columns, weights = read_columns(table), check_weights(sample_weight, table.shape[0])
+            self._check_columns(table := as_table(X), reset)
+            columns, weights = [*columns_of(table)], check_weights(sample_weight, table.shape[0])
+            if reset and isinstance(self.categories, str) and sample_weight is None:
+                encoding.refuse_long_table(columns, self.columns_, len(weights))
             if learn:
-                self._learn(encoding.tally(columns, weights), reset)
-            rows = encoding.one_hot(columns, len(weights), self.columns_, self.categories_, weights)
+                self._learn([Tally.of(column, weights) for column in columns], reset)
+            rows = encoding.one_hot(columns, self.columns_, self.categories_, weights)
         if rows.shape[1] == 0:  # no answers yet: fit refuses empty rows, and a stream skips them
             n_rows = 1 if is_dask(X) else rows.shape[0]
             return Encoded(sp.csr_array((n_rows, 1)), np.array([""], object))
@@ -174,12 +176,24 @@ class RegularizedTensorLatentClass(MomentEstimator):
             [f"x{j}" for j in range(count)] if names is None else names, object
         )
 
-    def _learn(self, tallies: Any, reset: bool) -> None:
+    def _check_columns(self, table: Any, reset: bool) -> None:
+        validate_data(self, table, reset=reset, skip_check_array=True)
         if reset:
-            self._name_columns(self._resolve_names(), len(tallies))
-        known = [()] * len(tallies) if reset else self.categories_
-        given = encoding.read_given(self.categories, self.columns_)
-        self.categories_: list[Array] = encoding.learned(self.columns_, tallies, known, given)
+            self._name_columns(self._resolve_names(), table.shape[1])
+
+    def _learn(self, tallies: list[Tally], reset: bool) -> None:
+        known = [np.empty(0, object)] * len(tallies) if reset else self.categories_
+        given, found = encoding.read_given(self.categories, self.columns_), []
+        for name, tally, before, listed in zip(self.columns_, tallies, known, given, strict=True):
+            if listed is None:
+                found.append(encoding.learned(name, tally, before))
+            else:
+                found.append(before if len(before) else listed)
+        grown = [
+            j for j, listed in enumerate(given) if listed is None and len(found[j]) > len(known[j])
+        ]
+        warn_of_case(self.columns_[grown], [found[j] for j in grown])
+        self.categories_: list[Array] = found
 
     def _check_one_hot(self, X: Any, reset: bool) -> Encoded:
         if reset:

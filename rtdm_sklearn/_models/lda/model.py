@@ -15,6 +15,7 @@ from ..._data.rows import LocalRows
 from ..._linalg.arrays import Array, Sparse, row_dots, row_sums
 from ..._linalg.autodiff import Linearized, with_pull_back
 from ..._protocol.model import Decomposer, MomentModel
+from ..._protocol.parameters import Parameters
 from ..._protocol.spaces import Simplex
 from .inference import log_likelihoods, topic_shares
 from .moments import (
@@ -58,6 +59,11 @@ class TopicModel(MomentModel):
         """The counts added to each word of each topic, if the user has set them."""
         prior = self.topic_word_prior
         return None if prior is None or isinstance(prior, str) else float(prior)
+
+    def _merged(self, parts: Parameters) -> Parameters:
+        shared = Parameters({name: parts[name] for name in ("components", "weights")})
+        prior = parts["doc_topic_prior"].sum(keepdims=True)
+        return super()._merged(shared).replace(doc_topic_prior=prior)
 
     def row_weights(self, X: Array) -> Array:
         return row_sums(X)

@@ -15,8 +15,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.reading import vectorize
+from ..._data.tables import check_aligned
 from ..._linalg.arrays import Array
-from ..._protocol.penalty import for_text
+from ..._protocol.penalty import for_text, requires_y
 from ..._unwrap import names_out, peeled
 from .estimator import RegularizedTensorLDA
 
@@ -107,6 +108,8 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
             )
         if not isinstance(self.model, RegularizedTensorLDA):
             raise TypeError(f"model must be a RegularizedTensorLDA; got {self.model!r}.")
+        labels = y if requires_y(self.model.regularizer) else None
+        check_aligned(texts, y=labels, sample_weight=sample_weight)
         vectorizer = clone(self.vectorizer)
         # A frozen vectorizer has no fit_transform.
         counts = vectorize(getattr(vectorizer, "fit_transform", vectorizer.transform), texts)

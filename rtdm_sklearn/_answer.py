@@ -1,0 +1,49 @@
+"""The components as a user sees them, and the edits that are replayed on each new fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from ._data.rows import Block
+from ._linalg.arrays import Array
+from ._protocol.parameters import Parameters
+
+
+class Answer(NamedTuple):
+    """Everything that has one entry for each component."""
+
+    parameters: Parameters
+    baseline: Parameters  # the same fit without the regularizer
+    names: list[str | None]
+    classes: Array  # each one's place in ``classes_``, or -1
+
+    def take(self, order: Array) -> Answer:
+        names = [self.names[place] for place in order]
+        return Answer(
+            self.parameters.take(order), self.baseline.take(order), names, self.classes[order]
+        )
+
+
+class Replayable(Protocol):
+    @property
+    def code(self) -> str: ...
+
+    @property
+    def n_added(self) -> int:
+        """How many more components there are after it."""
+
+    def replayed(self, estimator: Any, rows: Callable[[], Block]) -> Answer:
+        """The estimator's answer after this edit."""
+
+
+class Recipe(NamedTuple):
+    settings: str = ""  # of the first model, as code
+    edits: tuple[Replayable, ...] = ()
+
+    @property
+    def n_added(self) -> int:
+        return sum(edit.n_added for edit in self.edits)
+
+    def as_code(self) -> list[str]:
+        return [self.settings, *(edit.code for edit in self.edits)]

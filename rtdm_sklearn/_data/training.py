@@ -1,0 +1,93 @@
+"""What a model remembers of its training rows: enough to know them again, and none of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._linalg.arrays import Array
+from .rows import Block
+
+# Fixed: the angle by which each row's term turns against that of the row before it.
+_TURN = 2.399963229728653
+# Fixed: rows are projected on this many directions.
+_N_DIRECTIONS = 2
+# Fixed: how far the same rows may differ, as a share of how far another sample would. Transformers
+# such as NMF give other numbers from `transform` than they gave the fit, and so need more room.
+EXACT, TRANSFORMED = 1e-4, 0.2
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Sums over rows. Those of consecutive blocks add up to that of the whole, however it is cut.
+
+    Rows of weight zero and empty rows count for nothing, as in a fit.
+    """
+
+    n_rows: int = 0
+    weight: float = 0.0
+    unevenness: float = 0.0  # zero if every weight is 1
+    # Of the rows' projections, and their squares: with weights, and without.
+    sums: Array = field(default_factory=lambda: np.zeros((2, 2, _N_DIRECTIONS)))
+    turned: Array = field(default_factory=lambda: np.zeros((2, _N_DIRECTIONS)))  # by position
+
+    @classmethod
+    def of(cls, block: Block) -> Digest:
+        values, weights = block
+        angles = np.outer(np.arange(values.shape[1]) + 1.0, np.sqrt(np.arange(_N_DIRECTIONS) + 2))
+        prints = np.asarray(values @ np.sin(angles))
+        counts = np.array([weights, np.ones(len(weights))]) * (prints[:, 0] != 0)
+        turns = _TURN * np.arange(len(weights))
+        return cls(
+            len(weights),
+            float(counts[0].sum()),
+            float(np.abs(counts[0] - counts[1]).sum()),
+            np.stack([counts @ prints, counts @ prints**2], axis=1),
+            np.array([np.cos(turns), np.sin(turns)]) * weights @ prints,
+        )
+
+    def __add__(self, later: Digest) -> Digest:
+        cosine, sine = np.cos(_TURN * self.n_rows), np.sin(_TURN * self.n_rows)
+        return Digest(
+            self.n_rows + later.n_rows,
+            self.weight + later.weight,
+            self.unevenness + later.unevenness,
+            self.sums + later.sums,
+            self.turned + np.array([[cosine, -sine], [sine, cosine]]) @ later.turned,
+        )
+
+    def _agree(self, own: Array, other: Array, tolerance: float, size: Array) -> bool:
+        """Another sample would differ by about ``size``, of which ``tolerance`` is allowed."""
+        return bool(np.all(np.abs(own - other) <= tolerance * size + 1e-9 * np.abs(own)))
+
+    def _spread(self) -> Array:
+        total, squares = self.sums[0]
+        deviations = np.maximum(squares - total**2 / (self.weight or 1), 1e-12 * squares)
+        return np.sqrt(deviations * self.weight / self.n_rows)
+
+    def has_rows_of(self, other: Digest, tolerance: float) -> bool:
+        """Whether the rows are the same, whatever their weights and order."""
+        size = self._spread() * self.n_rows / (self.weight or 1)
+        return self._agree(self.sums[1, 0], other.sums[1, 0], tolerance, size)
+
+    def has_data_of(self, other: Digest, tolerance: float) -> bool:
+        """Whether a fit would be the same: a weight of 2 equals two copies, in any order."""
+        is_as_heavy = bool(np.isclose(self.weight, other.weight, rtol=1e-6, atol=0))
+        sums = self.sums[0, 0], other.sums[0, 0]
+        return is_as_heavy and self._agree(*sums, tolerance, self._spread())
+
+    def has_order_of(self, other: Digest, tolerance: float) -> bool:
+        """Whether each row is in the same place, with the same weight."""
+        size = self._spread() + 1e-6 * np.sqrt(self.sums[0, 1] * self.weight / self.n_rows)
+        is_as_long = self.n_rows == other.n_rows
+        return is_as_long and self._agree(self.turned, other.turned, tolerance, size)
+
+
+def refuse_lost_weights(training: Digest | None, given: Digest, tolerance: float) -> None:
+    """``given`` came with no weights. That is refused if they are the rows of a weighted fit."""
+    if training and training.unevenness and training.has_rows_of(given, tolerance):
+        raise ValueError(
+            "The model was fitted on these rows with sample_weight, but none was given here. Pass "
+            "the same sample_weight; or, to count each row once on purpose, sample_weight=1."
+        )

@@ -1,0 +1,197 @@
+"""One edit, which can be replayed on any later fit. What it does not name stays as it is."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .._answer import Answer
+from .._data.rows import Block
+from .._linalg.arrays import Array, normalize, ratio
+from .._protocol.parameters import Parameters, match_components
+from ..exceptions import DataWarning
+from ..regularizers._seeds import SeedWords, columns_of_words
+from . import topics
+
+# Fixed: a banned word keeps this share of the least probability in its topic.
+_BANNED = 1e-3
+# Fixed: below this likeness, a component is not the one that an edit was made on.
+_UNLIKE = 0.2
+
+
+def _likeness(old: Array, new: Array, on_simplex: bool) -> Array:
+    """The cosines between two sets of components, each measured from the old ones' mean."""
+    old, new = (np.sqrt(old), np.sqrt(new)) if on_simplex else (old, new)
+    centre = old.mean(axis=0) * (len(old) > 1)
+    old, new = (ratio(A - centre, np.linalg.norm(A - centre, axis=1)[:, None]) for A in (old, new))
+    return old @ new.T
+
+
+def _lacks_rows(estimator: Any) -> bool:
+    """Rows drawn from the model show no theme that it lacks, so new topics cannot be refitted."""
+    return estimator._stream.stand_in is not None
+
+
+class Edit(NamedTuple):
+    """Components are numbered as in ``before``. Its fields are part of the saved file."""
+
+    code: str
+    before: Array  # (K, D) the components that it was made on
+    columns: Array | None  # their names
+    rename: dict[int, str]
+    merge: list[list[int]]
+    split: dict[int, Array | None]  # each with its halves, (2, D), times their shares of it
+    drop: list[int]
+    ban: dict[int, list[Any]]
+    add: SeedWords | None
+    added: Array | None = None  # the topics that the seeds found at first
+
+    @property
+    def n_added(self) -> int:
+        return len(self.split) + len(self.add.seeds if self.add else ()) - len(self.gone)
+
+    @property
+    def gone(self) -> set[int]:
+        return {*self.drop, *(k for group in self.merge for k in group[1:])}
+
+    @property
+    def needs_rows(self) -> bool:
+        return bool(self.split or self.drop or self.add)
+
+    def _shared(self, estimator: Any) -> tuple[Array, Array]:
+        """The columns of ``before``, and of the estimator, that are the same features."""
+        names, width = estimator._feature_names, estimator.components_.shape[1]
+        if names is not None and self.columns is not None:
+            return np.intersect1d(self.columns, names, return_indices=True)[1:]
+        if width != self.before.shape[1]:
+            raise ValueError(
+                f"This model was edited on {self.before.shape[1]} columns with no names, but X has "
+                f"{width}, so its components cannot be found again. Use a TextTopicModel or "
+                "feature_names, or fit a new model and edit that."
+            )
+        return np.arange(width), np.arange(width)
+
+    def _matched(self, estimator: Any) -> Answer:
+        """The estimator's answer, in the order of ``before``. Any further components follow."""
+        answer, (old, new) = estimator._answer(), self._shared(estimator)
+        found, simplex = answer.parameters.components, estimator.make_model().space.nonnegative
+        if len(found) < len(self.before):
+            raise ValueError(
+                f"This model's edits were made on {len(self.before)} components, but the fit has "
+                f"{len(found)}. Set n_components back, or fit a new model and edit that."
+            )
+        likeness = _likeness(self.before[:, old], found[:, new], simplex)
+        order = linear_sum_assignment(-likeness)[1]
+        named = {*self.rename, *self.split, *self.drop, *(k for group in self.merge for k in group)}
+        if self.columns is None and (self.ban or self.add):  # those go by the columns' positions
+            named = set(range(len(order)))
+        if lost := sorted(k for k in named if likeness[k, order[k]] < _UNLIKE):
+            message = (
+                f"This fit has nothing like the components {lost} of {self.code}, so that edit was "
+                "made on the nearest ones. Check them, or fit a new model and edit that."
+            )
+            warnings.warn(message, DataWarning, stacklevel=5)
+        return answer.take(np.r_[order, np.setdiff1d(np.arange(len(found)), order)])
+
+    def _as_first_made(self, estimator: Any, found: Array) -> Array:
+        """Topics of the first making, on the estimator's columns."""
+        old, new = self._shared(estimator)
+        moved = np.full((len(found), estimator.components_.shape[1]), found.min())
+        moved[:, new] = found[:, old]
+        return moved
+
+    def _halves(self, estimator: Any, answer: Answer, rows: Block, k: int) -> Parameters:
+        if (earlier := self.split[k]) is None:
+            return topics.halves(estimator, answer.parameters, rows, k)
+        earlier, whole = self._as_first_made(estimator, earlier), answer.parameters
+        if _lacks_rows(estimator):
+            return topics.divided(whole, k, earlier / earlier.sum(axis=0) * whole.components[k])
+        halves = topics.halves(estimator, whole, rows, k)
+        return halves.take(
+            match_components(np.sqrt(normalize(earlier)), np.sqrt(halves.components))
+        )
+
+    def _added(self, estimator: Any, others: Parameters, rows: Block) -> Answer:
+        assert self.add is not None
+        if self.added is not None and _lacks_rows(estimator):
+            found = normalize(self._as_first_made(estimator, self.added))
+        else:
+            found = topics.added(estimator, others.components, rows, self.add)
+        new = others.take(np.full(len(found), others.weights.argmin())).replace(components=found)
+        return Answer(new, new, list(self.add.seeds), np.full(len(found), -1))
+
+    def made(self, answer: Answer) -> Edit:
+        """This edit, with the new topics of ``answer``, which is its first result."""
+        components, weights = answer.parameters.components, answer.parameters.weights
+        first, split = len(self.before) - len(self.gone), {}
+        for second, k in enumerate(sorted(self.split), first):
+            pair = [k - sum(j < k for j in self.gone), second]
+            split[k] = normalize(weights[pair])[:, None] * components[pair]
+        return self._replace(
+            split=split, added=components[first + len(split) :] if self.add else None
+        )
+
+    def replayed(self, estimator: Any, rows: Callable[[], Block]) -> Answer:
+        """A merged component takes its first member's place. New ones come last."""
+        answer, model = self._matched(estimator), estimator.make_model()
+        if not (self.merge or self.ban or self.needs_rows):
+            return answer._replace(
+                names=[self.rename.get(*pair) for pair in enumerate(answer.names)]
+            )
+        groups = {group[0]: group for group in self.merge}
+        kept, seconds = list[tuple[Answer, list[int]]](), list[tuple[Answer, list[int]]]()
+        for k in (k for k in range(len(answer.names)) if k not in self.gone):
+            group = groups.get(k, [k])
+            part = answer.take(np.array(group))
+            name = next(filter(None, [*map(self.rename.get, group), *part.names]), None)
+            if k in self.split:
+                halves = self._halves(estimator, answer, rows(), k)
+                for place, found in enumerate((kept, seconds)):
+                    half, title = halves.take(np.array([place])), name and f"{name} {place + 1}"
+                    found.append((Answer(half, half, [title], part.classes), group))
+            else:
+                pair = [model._merged(p) if len(group) > 1 else p for p in part[:2]]
+                kept.append((Answer(pair[0], pair[1], [name], part.classes.max()[None]), group))
+        parts = [self._without_banned(estimator, *pair) for pair in kept + seconds]
+        if self.add:
+            new = self._added(estimator, _joined(parts).parameters, rows())
+            parts.append(self._without_banned(estimator, new, []))
+        answer = _joined(parts)
+        if self.drop or self.add:
+            alpha0 = estimator.doc_topic_prior_.sum()
+            pair = [topics.reweighed(p, rows(), alpha0) for p in answer[:2]]
+            answer = answer._replace(parameters=pair[0], baseline=pair[1])
+        return answer
+
+    def _without_banned(self, estimator: Any, part: Answer, members: list[int]) -> Answer:
+        """The bans under the key -1 hold for every topic."""
+        words = [word for k in (*members, -1) for word in self.ban.get(k, ())]
+        if not words:
+            return part
+        width = estimator.components_.shape[1]
+        banned = columns_of_words(words, width, estimator._feature_names)[0]
+
+        def without(parameters: Parameters) -> Parameters:
+            own = parameters.components
+            least = _BANNED * own.min(axis=1, keepdims=True)
+            return parameters.replace(components=normalize(np.where(banned, least, own)))
+
+        return part._replace(parameters=without(part.parameters), baseline=without(part.baseline))
+
+
+def _joined(parts: list[Answer]) -> Answer:
+    def joined(pieces: list[Parameters]) -> Parameters:
+        first = pieces[0]
+        own = [name for name in first if first.axes(name)]
+        return first.replace(**{name: np.concatenate([p[name] for p in pieces]) for name in own})
+
+    return Answer(
+        joined([part.parameters for part in parts]),
+        joined([part.baseline for part in parts]),
+        [name for part in parts for name in part.names],
+        np.concatenate([part.classes for part in parts]),
+    )

@@ -1,0 +1,68 @@
+"""The random weights of a refit (Rubin's Bayesian bootstrap)."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.tables import read_one_column
+from .._linalg.arrays import Array, ratio
+
+_KINDS = ("auto", "copies", "sampling")
+# Fixed, as documented: whole weights count copies if some row weighs no more than this.
+_FEW_COPIES = 10
+# Fixed, as documented: fewer groups than this show too little of how groups vary.
+_FEWEST_GROUPS = 5
+
+
+class Draws(NamedTuple):
+    weights: Array  # as given
+    # Each row's unit, of those that were sampled independently. If None, each copy of a row is one.
+    units: Array | None
+
+    def draw(self, seed: int) -> Array:
+        random = np.random.default_rng(seed)
+        if self.units is None:  # a row of weight 2 gets the sum of two draws, as two copies would
+            return random.gamma(self.weights)
+        return self.weights * random.standard_exponential(self.units.max() + 1)[self.units]
+
+    def n_units(self, influences: Array, rows: Array = np.s_[:]) -> Array:
+        """How many equal units would be as steady as each row of ``influences`` is on ``rows``."""
+        if self.units is None:
+            parts = ratio(influences**2, self.weights[rows])
+            squares = ratio(parts**2, self.weights[rows])
+        else:
+            parts = np.array([np.bincount(self.units[rows], own**2) for own in influences])
+            squares = parts**2
+        return np.maximum(ratio(parts.sum(axis=1) ** 2, squares.sum(axis=1)), 2)
+
+
+def _are_copies(weights: Array, kind: str) -> bool:
+    if kind != "auto":
+        return kind == "copies"
+    if not np.array_equal(weights, np.rint(weights)):
+        return False
+    if (least := weights[weights > 0].min()) > _FEW_COPIES:
+        raise ValueError(
+            f"sample_weight holds whole numbers from {least:g} up, which may count copies of a row "
+            "or be a survey's sampling weights. The intervals depend on which. Call bootstrap with "
+            'weight_kind="copies" or "sampling", and pass its result on as resamples.'
+        )
+    return True
+
+
+def read_draws(weights: Array, kind: Any, groups: Any, X: Any) -> Draws:
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"weight_kind must be one of {_KINDS}; got {kind!r}.")
+    if groups is None:
+        return Draws(weights, None if _are_copies(weights, kind) else np.arange(len(weights)))
+    column = read_one_column(groups, "groups", X, len(weights))
+    if n_missing := len(weights) - len(column.rows):
+        raise ValueError(f"groups is missing for {n_missing} rows. Give each row a group.")
+    if (n_groups := len(np.unique(column.codes[weights > 0]))) < _FEWEST_GROUPS:
+        raise ValueError(
+            f"groups has {n_groups} values, but resampling needs {_FEWEST_GROUPS} or more. They "
+            "are the sampled units, such as speeches. To compare a few groups, use group_shares."
+        )
+    return Draws(weights, column.codes)
