@@ -37,6 +37,10 @@ def load_texts(data: Path, name: str) -> list[str]:
     return _lines(data / name / "texts.txt.gz")
 
 
+def load_labels(data: Path, name: str) -> np.ndarray:
+    return np.array(_lines(data / name / "labels.txt"))
+
+
 def load_points(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     with np.load(data / name / "features.npz") as file:
         return file["X"].astype(np.float64), file["y"]

@@ -1,52 +1,88 @@
-"""Whether intervals cover the truth, what they cost, and whether edits do as they say."""
+"""Whether intervals cover the truth, and whether edits leave the other topics' doubt alone."""
 
 from __future__ import annotations
 
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sklearn.decomposition import LatentDirichletAllocation
+from scipy.optimize import linear_sum_assignment
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
 
-from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA, edit, inspection
+from rtdm_sklearn import (
+    RegularizedTensorGMM,
+    RegularizedTensorLatentClass,
+    RegularizedTensorLDA,
+    edit,
+    inspection,
+)
 
 from .datasets import load_corpus
 from .planted import draw_means, draw_topics, matching
-from .protocol import held_out_nats, split
-from .report import Report, Row, main, timed
+from .planted_groups import draw
+from .protocol import held_out_nats
+from .report import Report, Row, extent, ignore_fit_warnings, main
 
-_TRIALS, _RESAMPLES, _ROWS = 40, 40, 1500
+_MODELS = {"mixture": RegularizedTensorGMM, "classes": RegularizedTensorLatentClass}
+_TRIALS, _RESAMPLES, _ROWS = 40, 30, 1500
 # The shares of the components in two groups of equal size.
 _SHARES = np.array([[0.45, 0.3, 0.25], [0.25, 0.45, 0.3]])
 
 
-def planted(seed: int, length: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, their groups and the true components: documents, or points if ``length`` is None."""
-    random, groups = np.random.default_rng([seed, 5]), np.arange(_ROWS) % 2
-    if length is None:
+def _component_shares(seed: int, sampling: str) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """Each row's expected shares and group, and what ``bootstrap`` must be told of the sampling."""
+    random, rows = np.random.default_rng([seed, 4]), np.arange(_ROWS)
+    if sampling == "clusters":  # of ten rows, which lean the same way
+        groups = rows // 10 % 2
+        leanings = normalize(random.gamma(5 * _SHARES[groups[::10]]), "l1")
+        return leanings[rows // 10], groups, {"groups": rows // 10}
+    if (
+        sampling == "survey"
+    ):  # half of the rows come from a stratum that holds a fifth of the people
+        rare = rows // 2 % 2
+        shares = _SHARES[rows % 2] + np.outer(np.where(rare, 4, -1), [0.05, -0.05, 0])
+        return shares, rows % 2, {"sample_weight": np.where(rare, 1000.25, 4001.0)}
+    return _SHARES[rows % 2], rows % 2, {}
+
+
+def planted(seed: int, kind: int | str, sampling: str = "simple") -> tuple[np.ndarray, ...]:
+    """Rows, their groups and the true components. A number is the length of a document."""
+    random, (shares, groups, _) = (
+        np.random.default_rng([seed, 5]),
+        _component_shares(seed, sampling),
+    )
+    if isinstance(kind, int):
+        truth, shares = draw_topics(seed, 3, 80), normalize(random.gamma(shares + 1e-3), "l1")
+        return random.multinomial(kind, shares @ truth), groups, truth
+    labels = np.argmax(random.multinomial(1, shares), axis=1)
+    if kind == "mixture":
         truth = draw_means(seed, 3, 6, scale=1.5)
-        labels = np.argmax(random.multinomial(1, _SHARES[groups]), axis=1)
         return truth[labels] + random.normal(size=(_ROWS, 6)), groups, truth
-    truth, shares = draw_topics(seed, 3, 80), random.gamma(_SHARES[groups])
-    return random.multinomial(length, shares / shares.sum(axis=1)[:, None] @ truth), groups, truth
+    truth = 0.1 + 0.7 * random.dirichlet([0.5] * 3, (3, 10))
+    return random.multinomial(1, truth[labels]).argmax(axis=2), groups, truth.reshape(3, -1)
 
 
 def trial(
-    seed: int, length: int | None, refine_iter: int | str, n_resamples: int = _RESAMPLES
+    seed: int,
+    kind: int | str,
+    refine_iter: int | str,
+    n_resamples: int = _RESAMPLES,
+    sampling: str = "simple",
 ) -> Row:
-    X, groups, truth = planted(seed, length)
-    kind = RegularizedTensorGMM if length is None else RegularizedTensorLDA
-    model = kind(3, refine_iter=refine_iter).fit(X)
-    found, order = (
-        inspection.bootstrap(model, X, n_resamples=n_resamples, random_state=seed),
-        matching(truth, model.components_),
-    )
+    (X, groups, truth), told = planted(seed, kind, sampling), _component_shares(seed, sampling)[2]
+    model = _MODELS.get(kind, RegularizedTensorLDA)(3, refine_iter=refine_iter)
+    model.fit(X, sample_weight=told.get("sample_weight"))
+    found = inspection.bootstrap(model, X, n_resamples=n_resamples, random_state=seed, **told)
+    order = matching(truth, model.components_)
     covariates = {"group": groups, "noise": np.random.default_rng([seed, 6]).normal(size=_ROWS)}
     table = inspection.prevalence_effects(model, X, covariates, resamples=found)
     estimate, low, high = (table[key].reshape(3, 2)[order] for key in ("estimate", "low", "high"))
     effect, weights = _SHARES[1] - _SHARES[0], _SHARES.mean(axis=0)
     covered = (found.components_low[order] <= truth) & (truth <= found.components_high[order])
-    if length is not None:  # the ten top words of each topic
+    if isinstance(kind, int):  # the ten top words of each topic
         covered = np.take_along_axis(covered, np.argsort(-truth)[:, :10], axis=1)
     return {
         "components": covered.mean(),
@@ -59,54 +95,85 @@ def trial(
     }
 
 
+def _means(found: list[Row], digits: int = 3) -> Row:
+    return {key: f"{np.mean([each[key] for each in found]):.{digits}f}" for key in found[0]}
+
+
 def run_coverage(report: Report) -> None:
     rows = []
-    for length, refine_iter in ((12, 0), (100, 0), (None, 0), (None, "auto"), (12, "auto")):
-        found = report.each(trial, [(seed, length, refine_iter) for seed in range(_TRIALS)])
-        row = {"data": f"{length} tokens" if length else "mixture", "refine_iter": refine_iter}
-        rows.append(row | {key: f"{np.mean([f[key] for f in found]):.3f}" for key in found[0]})
+    for kind, sampling in product((12, "mixture", "classes"), ("simple", "survey", "clusters")):
+        cases = [(seed, kind, "auto", _RESAMPLES, sampling) for seed in range(_TRIALS)]
+        row = {"data": kind if kind in _MODELS else "topics", "sampling": sampling}
+        rows.append(row | _means(report.each(trial, cases)))
     report.table("coverage", rows)
 
 
-def run_time(report: Report) -> None:
-    X = load_corpus(report.data, "bbc_news").counts
-    model = RegularizedTensorLDA(20, refine_iter=0).fit(X)
-    ours = timed(lambda: inspection.bootstrap(model, X, random_state=0))[1]
-    peer = timed(lambda: LatentDirichletAllocation(20, random_state=0).fit(X))[1]
-    report.table(
-        "bootstrap_time",
-        [{"100 resamples, s": f"{ours:.1f}", "two fits of scikit-learn, s": f"{2 * peer:.1f}"}],
+def real_trial(data: Path, name: str, n_texts: int, n_classes: int, seed: int) -> Row:
+    ignore_fit_warnings()
+    drawn = draw(data, name, n_texts, n_classes, seed)
+    X = CountVectorizer(stop_words="english", min_df=2).fit_transform(drawn.texts)
+    model = RegularizedTensorLDA(n_classes).fit(X)
+    overlaps = np.eye(n_classes)[drawn.classes].T @ model.transform(X)
+    topic, truth = linear_sum_assignment(-overlaps)[1][0], drawn.difference()
+    resamples = inspection.bootstrap(model, X, n_resamples=_RESAMPLES, random_state=seed)
+    real, none = (
+        inspection.prevalence_effects(model, X, {"group": groups == 1}, resamples=resamples)
+        for groups in (drawn.groups, drawn.coins)
     )
+    shares = model.transform(X)[:, topic]
+    return {
+        "bias": real["estimate"][topic] - truth,
+        "bias of mean shares": shares[drawn.groups == 1].mean()
+        - shares[drawn.groups == 0].mean()
+        - truth,
+        "covered": real["low"][topic] <= truth <= real["high"][topic],
+        "excludes zero": real["low"][topic] > 0,
+        "false effects": np.mean((none["low"] > 0) | (none["high"] < 0)),
+    }
+
+
+def run_real(report: Report) -> None:
+    rows = []
+    for name, size in product(("bbc_news", "stackoverflow"), ((340, 3), (300, 5), (2000, 5))):
+        found = report.each(real_trial, [(report.data, name, *size, seed) for seed in range(20)])
+        rows.append({"data": name, "texts": size[0], "classes": size[1]} | _means(found, 2))
+    report.table("effects", rows)
 
 
 def edits(data: Path) -> list[Row]:
     corpus = load_corpus(data, "bbc_news")
-    train, test = split(corpus.counts)
-    model = RegularizedTensorLDA(10, feature_names=corpus.words).fit(train)
-    old, word = model.components_, int(model.components_[2].argmax())
+    train, test, words = corpus.counts[::2], corpus.counts[1::2], corpus.words
+    model = RegularizedTensorLDA(10, feature_names=words).fit(train)
+    before = inspection.bootstrap(model, train, n_resamples=_RESAMPLES, random_state=0, n_jobs=-1)
     requests = {
         "merge": ([[3, 7]], [3, 7]),
         "split": (0, [0]),
         "drop": (4, [4]),
-        "ban": ({2: [word]}, [2]),
+        "ban": ({2: [int(model.components_[2].argmax())]}, [2]),
         "add": ({"air travel": ["airline", "airlines", "flights", "passengers"]}, []),
     }
     rows = []
     for kind, (request, touched) in requests.items():
-        new = edit(model, train, **{kind: request}).components_
-        nearest = cosine_similarity(old, new).max(axis=1)
-        outcome = {
-            "split": f"the halves have cosine {cosine_similarity(new[[0]], new[[-1]])[0, 0]:.2f}",
-            "drop": f"the nearest topic has cosine {nearest[4]:.2f}",
-            "ban": f"the word's rank goes from 1 to {np.sum(new[2] >= new[2, word])}",
-            "add": ", ".join(corpus.words[np.argsort(-new[-1])[:6]]),
-        }.get(kind, "")
-        row = {"edit": kind, "least cosine of the rest": f"{np.delete(nearest, touched).min():.3f}"}
-        change = held_out_nats(new, test) - held_out_nats(old, test)
-        rows.append(row | {"held-out nats": f"{change:+.3f}", "outcome": outcome})
+        new = edit(model, train, **{kind: request})
+        after = inspection.bootstrap(new, train, n_resamples=_RESAMPLES, random_state=0, n_jobs=-1)
+        old = np.delete(np.arange(10), touched)
+        same = cosine_similarity(model.components_[old], new.components_).argmax(axis=1)
+        widths = [
+            (each.weights_high - each.weights_low)[k] for each, k in ((before, old), (after, same))
+        ]
+        moved = np.abs(after.stability[same] - before.stability[old]).max()
+        change = held_out_nats(new.components_, test) - held_out_nats(model.components_, test)
+        rows.append(
+            {
+                "edit": kind,
+                "held-out nats": f"{change:+.3f}",
+                "largest change of stability": f"{moved:.3f}",
+                "width over the old one": extent(widths[1] / widths[0], ".2f"),
+            }
+        )
     return rows
 
 
 if __name__ == "__main__":
-    parts = {"time": run_time, "edits": lambda report: report.table("edits", edits(report.data))}
-    main(__doc__, parts | {"coverage": run_coverage})
+    parts = {"coverage": run_coverage, "real": run_real}
+    main(__doc__, parts | {"edits": lambda report: report.table("edits", edits(report.data))})

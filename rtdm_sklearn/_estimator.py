@@ -234,7 +234,7 @@ class MomentEstimator(
             carried=streamer.carry(report.data, report.result.last, None) if has_moved else None,
             labelled=labelled,
             digest=totals.digest,
-            is_batch=True,
+            is_batch=not is_dask(X),
         )
         return self._adopt(draft, report, stream, settings, partial(in_memory, X, source))
 
@@ -402,7 +402,7 @@ class MomentEstimator(
                 "The fit overflowed. Rescale X and sample_weight, or lower lam or strength."
             )
         draft._stream, draft._penalties, draft._has_baseline = stream, report.penalties, True
-        draft._set_answer(report, rows)
+        draft._set_parameters(result.parameters)
         draft.spectrum_ = report.data.spectrum[: size + _EXTRA_EIGENVALUES].copy()
         draft.pseudo_data_, draft.pseudo_weights_ = result.pseudo or (
             np.empty((0, width)),
@@ -420,6 +420,7 @@ class MomentEstimator(
         draft.converged_ = bool(result.loop_converged and result.em_converged)
         for name, value in report.attributes.items():
             setattr(draft, f"{name}_", value)
+        draft._set_answer(report, rows)
 
         found = result.warnings
         if not result.loop_converged:

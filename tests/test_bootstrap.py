@@ -21,7 +21,7 @@ from rtdm_sklearn.regularizers import Labels
 from .helpers import as_texts, quiet, warns_once
 
 
-@pytest.mark.parametrize("length", [12, 100, None])
+@pytest.mark.parametrize("length", [12, 100, "mixture"])
 def test_intervals_cover_the_truth(length):
     trials = pd.DataFrame([findings.trial(seed, length, 0, 15) for seed in range(100, 108)]).mean()
     assert 0.88 < trials["components"] < 0.995

@@ -47,7 +47,7 @@ def test_in_a_browser(study, tmp_path):
         assert page.locator("script, img, b").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert events == [path.as_uri()]
-    for text in (*MARKUP, *SCRIPTS, "per year", "id was not used", "What the prior changed"):
+    for text in (*MARKUP, *SCRIPTS, "per year", "id is shown beside", "What the prior changed"):
         assert text in shown
 
 

@@ -20,14 +20,14 @@ from . import topics
 # Fixed: a banned word keeps this share of the least probability in its topic.
 _BANNED = 1e-3
 # Fixed: below this likeness, a component is not the one that an edit was made on.
-_UNLIKE = 0.2
+_UNLIKE = 0.3
 
 
 def _likeness(old: Array, new: Array, on_simplex: bool) -> Array:
-    """The cosines between two sets of components, each measured from the old ones' mean."""
+    """The cosines between two sets of components, each measured from its own mean."""
     old, new = (np.sqrt(old), np.sqrt(new)) if on_simplex else (old, new)
-    centre = old.mean(axis=0) * (len(old) > 1)
-    old, new = (ratio(A - centre, np.linalg.norm(A - centre, axis=1)[:, None]) for A in (old, new))
+    old, new = (A - A.mean(axis=0) * (len(old) > 1) for A in (old, new))
+    old, new = (ratio(A, np.linalg.norm(A, axis=1)[:, None]) for A in (old, new))
     return old @ new.T
 
 

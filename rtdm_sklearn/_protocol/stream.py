@@ -98,7 +98,7 @@ class Stream(NamedTuple):
     labelled: Labelled | None = None
     n_labelled: Array | None = None  # in each class, once the labelled rows have been forgotten
     digest: Digest | None = None  # of all the rows seen; older files have none
-    is_batch: bool = False  # whether those were the rows of one `fit`
+    is_batch: bool = False  # whether those were the rows of one `fit`, in memory
 
     def held(self) -> Block | None:
         """The real rows that are kept, at their own weights."""

@@ -129,7 +129,7 @@ def gather(
     model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float
 ) -> Row:
     fitted, sample, texts = study.fitted, study.sample, texts_of(X)
-    estimator, counts, shares = fitted.estimator, study.rows, sample.shares()
+    estimator, counts, shares = fitted.estimator, sample.block.values, sample.shares()
     shown = [] if metadata is None else read_table(metadata, "metadata", X, len(shares)).columns
     chosen, notes = _covariates(study, X, shown, covariates)
     plan = design(chosen, study.filled) if chosen else None  # before the refits, as it may refuse

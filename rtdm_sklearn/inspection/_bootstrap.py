@@ -20,7 +20,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._data.arguments import check_count, check_real
 from .._data.tables import check_aligned
 from .._data.training import Digest
-from .._linalg.arrays import Array, Sparse, ratio
+from .._linalg.arrays import Array, ratio
 from .._protocol.parameters import Parameters, match_components
 from .._protocol.penalty import requires_y
 from ..exceptions import RTDMWarning
@@ -239,7 +239,8 @@ def bootstrap(
     model : estimator
         Any fitted estimator of this package.
     X : array-like, sparse matrix, dask array or iterable of str
-        The rows that it was fitted on. Others are refused, unless the model is a stream.
+        The rows that it was fitted on. Others are refused, unless it was fitted by a stream or on
+        dask.
     n_resamples : int, default=100
         The number of refits. They are kept for `prevalence_effects` if they fit in 200 MB, and are
         otherwise made again there.
@@ -324,13 +325,9 @@ class Study:
             self._count = 100 if resamples is None else resamples
 
     @cached_property
-    def rows(self) -> Sparse | Array:
-        return self.sample.block.values
-
-    @cached_property
     def filled(self) -> Array:
         """Marks the rows that hold something, and have weight."""
-        sizes = self.fitted.estimator.make_model().space.row_sizes(self.rows)
+        sizes = self.sample.by_row(self.fitted.estimator.make_model().space.row_sizes)
         return (sizes > 0) & (self.sample.weights > 0)
 
     @cached_property

@@ -14,18 +14,18 @@ from .._protocol.parameters import Parameters
 from ..exceptions import DataWarning
 from ._bootstrap import Resamples, Study, check_level
 from ._design import Covariate, Design, design
-from ._fitted import Fitted, with_parameters
+from ._fitted import Fitted, Sample, with_parameters
 
 
-def _unshrunk(estimator: Any, X: Any, rows: Array, found: Parameters, weights: Array) -> Array:
+def unshrunk(sample: Sample, found: Parameters, weights: Array) -> Array:
     """(N, K) noisy estimates of the rows' shares, whose mean in any group is the true one."""
     if "doc_topic_prior" in found:
         # A document's word frequencies are, on average, its shares times the topics.
         scaled = found.components / (found.weights @ found.components)
         inverse = np.linalg.pinv(scaled @ found.components.T, hermitian=True) @ scaled
-        return ratio(rows @ inverse.T, row_sums(rows)[:, None])
+        return sample.by_row(lambda X: ratio(X @ inverse.T, row_sums(X)[:, None]), len(inverse))
     # Responsibilities confuse the components at known rates, which are undone.
-    shares = np.asarray(with_parameters(estimator, found)._transform(X))
+    shares = np.asarray(with_parameters(sample.estimator, found)._transform(sample.X))
     confusion = ratio(shares.T * weights @ shares, (weights @ shares)[:, None])
     return shares @ np.linalg.pinv(confusion)
 
@@ -38,28 +38,48 @@ def _influences(matrix: Array, weights: Array, contrast: bool) -> Array:
     return np.linalg.solve(weighted @ (matrix / units), weighted) / units[:, None]
 
 
+def interval(
+    study: Study, estimate: Array, refits: Array, influences: Array, rows: Array, level: float
+) -> tuple[Array, Array]:
+    """The ends, (K, T), for an estimate that combines ``rows`` by ``influences``, (T, len(rows)).
+
+    Noise blurs topics, and so shrinks effects. Refits have more of it than the fit, as the fit has
+    more than the truth. So where they drift one way, the interval is stretched the other way.
+    """
+    n_units = study.resamples._draws.n_units(influences, rows)
+    reach = study.resamples._reach(level, n_units) * refits.std(axis=0, ddof=1)
+    drift = refits.mean(axis=0) - estimate
+    return estimate - reach - np.maximum(drift, 0), estimate + reach - np.minimum(drift, 0)
+
+
 def effects_table(
     study: Study, plan: Design, level: float, contrast: bool = True
 ) -> dict[str, Array]:
-    estimator, given, resamples = study.fitted.estimator, study.sample.weights, study.resamples
+    estimator, given = study.fitted.estimator, study.sample.weights
 
     def coefficients(found: Parameters, weights: Array) -> Array:
-        shares = _unshrunk(estimator, study.sample.X, study.rows, found, weights)[plan.rows]
+        shares = unshrunk(study.sample, found, weights)[plan.rows]
         return (_influences(plan.matrix, weights[plan.rows], contrast) @ shares).T
 
-    estimate, squares = coefficients(estimator._parameters(), given), 0.0
-    for found, weights in study.refits():
-        squares += (coefficients(found, weights) - estimate) ** 2
-    influences = _influences(plan.matrix, given[plan.rows], contrast)
-    reach = resamples._reach(level, resamples._draws.n_units(influences, plan.rows))
-    reach = reach * np.sqrt(squares / resamples.n_resamples)
-    return study.fitted.keys(len(plan.terms)) | {
-        "term": np.tile(np.array(plan.terms, dtype=object), len(estimate)),
-        "estimate": estimate.ravel(),
-        "low": (estimate - reach).ravel(),
-        "high": (estimate + reach).ravel(),
-        "unit": np.tile(np.array(plan.units, dtype=object), len(estimate)),
-    }
+    estimate = coefficients(estimator._parameters(), given)
+    refits = np.array([coefficients(*refit) for refit in study.refits()])
+    low, high = interval(
+        study,
+        estimate,
+        refits,
+        _influences(plan.matrix, given[plan.rows], contrast),
+        plan.rows,
+        level,
+    )
+    # A share lies between 0 and 1, and so a difference between two lies between -1 and 1.
+    most = np.array([np.inf if unit.startswith("per ") else 1.0 for unit in plan.units])
+    ends = {"estimate": estimate, "low": low, "high": high}
+    return (
+        study.fitted.keys(len(plan.terms))
+        | {"term": np.tile(np.array(plan.terms, dtype=object), len(estimate))}
+        | {key: np.clip(end, -most if contrast else 0, most).ravel() for key, end in ends.items()}
+        | {"unit": np.tile(np.array(plan.units, dtype=object), len(estimate))}
+    )
 
 
 def warned(plan: Design) -> Design:
@@ -91,10 +111,10 @@ def prevalence_effects(
         A fitted topic model or mixture.
     X : array-like, sparse matrix or iterable of str
         The rows that it was fitted on. Empty documents are left out.
-    covariates : data frame, series or mapping from name to column
+    covariates : table, series or mapping from name to column
         One row for each of ``X``. Strings and categoricals are groups, each compared with the
-        first level. Rows with a missing value, and levels with under five rows, are left out with
-        a warning. Collinear columns are an error.
+        first level; strings such as "2020-03-15" are dates. Rows with a missing value, and levels
+        with under five rows, are left out with a warning. Collinear columns are an error.
     resamples : Resamples or int, optional
         The result of `bootstrap` on the same rows, or the number of refits; by default 100.
     level : float, default=0.95
@@ -153,5 +173,4 @@ def group_shares(
     covariate = Covariate.groups(read_one_column(groups, "groups", X, n_rows), n_rows)
     plan = warned(design([covariate], study.filled, contrast=False))
     table = effects_table(study, plan, level, contrast=False)
-    table |= {key: np.clip(table[key], 0, 1) for key in ("estimate", "low", "high")}
     return {"group" if key == "term" else key: table[key] for key in table if key != "unit"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,13 @@ class Sample(NamedTuple):
 
     def shares(self) -> Array:
         return np.asarray(self.estimator._transform(self.X))
+
+    def by_row(self, function: Callable[[Any], Array], *shape: int) -> Array:
+        """``function`` of each block's values, joined."""
+        found = self.estimator._read(self.X).apply(
+            lambda block: function(block.values), shape, float
+        )
+        return np.asarray(found)
 
 
 class Fitted:
@@ -84,7 +91,7 @@ class Fitted:
         return Sample(self.estimator, X, check_weights(sample_weight, digest.n_rows), digest)
 
     def training(self, X: Any, sample_weight: Any) -> Sample:
-        """The rows and weights of the fit, in any order. For a stream, any rows may stand in."""
+        """The rows and weights of the fit, in any order. After a stream or dask, any will do."""
         sample, stream = self.sample(X, sample_weight), self.estimator._stream
         if stream.digest is None:  # an older file knows only the total weight
             is_same = np.isclose(stream.n_samples, sample.weights.sum())

@@ -26,6 +26,15 @@ from .shrinkage import Scatters, Shrinkage
 # Fixed: the most rounds that fit variances and weights alone, and the change that ends them.
 _CALIBRATION_ROUNDS = 10
 _CALIBRATED = 0.02
+# Fixed: a cluster of so many rows is one or two. It fits them far too well, so its score loses more
+# nats for each feature than it can have gained.
+_LONE_ROWS = (0.5, 2.5)
+_LONE_COST = 100.0
+
+
+def lone_clusters(counts: Array) -> Array:
+    """Marks the clusters that are one or two rows, where the others have many."""
+    return (counts > _LONE_ROWS[0]) & (counts < min(_LONE_ROWS[1], counts.mean() / 10))
 
 
 class GaussianState(NamedTuple):
@@ -120,6 +129,8 @@ class GaussianEM(NamedTuple):
             mixing_weights(prior, counts, masses),
             shrinkage.covariances(self.shape, evidence, chosen),
         )
+        if self.robust and prior.is_empty:
+            cost = _LONE_COST * len(data.centre) * lone_clusters(counts).sum()
         tails = state.tails and likeliest_tails(sums.distances, len(data.centre))
         influence = shrinkage.influence(self.shape, evidence, chosen)
         return Round(

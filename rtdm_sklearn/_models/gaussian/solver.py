@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from ..._data.rows import Rows
 from ..._fit.em import best_run
-from ..._linalg.arrays import Array, normalize
+from ..._linalg.arrays import Array, convert_covariances, normalize
 from ..._protocol.model import recover
 from ..._protocol.parameters import NotIdentified, Parameters
 from ..._protocol.prior import NO_PRIOR, MStepPrior
@@ -19,12 +19,12 @@ from ..._protocol.spaces import Scale
 from ...exceptions import IdentifiabilityWarning
 from . import starts
 from .data import MixtureData, sample
-from .em import GaussianEM, at_targets, nearest_gate
+from .em import GaussianEM, at_targets, lone_clusters, nearest_gate
 from .model import MixtureModel
 from .moments import find_subspace, signal_to_noise
 from .pseudo import PseudoPoints
 from .screening import outlier_warnings, screen
-from .shapes import as_shape, count_parameters, shaped, spheres
+from .shapes import as_shape, count_parameters, per_component, shaped, spheres
 
 # Tuned on planted data and the paper's figure 1, in units of the largest eigenvalue that noise
 # alone would give. Under a weak signal, EM's fit wins by this many nats for each parameter.
@@ -130,6 +130,25 @@ class MixtureSolver(Solver[MixtureData]):
             if self._shape == "full":
                 found.append(starts.by_merging_shapes(data, size, cells))
         return [Start(self._shaped(*start.values())) for start in found if start]
+
+    def rearranged(
+        self, data: MixtureData, parameters: Parameters, n_failed: int
+    ) -> Parameters | None:
+        """A cluster of one or two rows gives way to half of a large one."""
+        lone = np.flatnonzero(lone_clusters(parameters.weights * data.count))
+        if not (len(lone) and self.model.robust) or n_failed >= len(parameters.weights) - len(lone):
+            return None
+        spare, large = lone[0], parameters.heaviest_first()[n_failed]
+        order = np.arange(len(parameters.weights))
+        order[spare] = large
+        start = parameters.take(order)
+        covariances = per_component(self._shape, start)[[large]]
+        deviations = np.sqrt(convert_covariances(covariances, 2, len(data.centre))[0])
+        # Towards the lone rows, so that they find a home.
+        side = np.sign(parameters.components[spare] - parameters.components[large])
+        start.components[[spare, large]] += np.outer([0.5, -0.5], side * deviations)
+        start.weights[[spare, large]] /= 2
+        return start.replace(weights=normalize(start.weights))
 
     def _at_targets(self, data: MixtureData, plain: Parameters, prior: MStepPrior) -> list[Start]:
         # The plain clusters may be quite other ones, so only their mean variance is kept.
