@@ -159,10 +159,8 @@ def test_refinement_gains_where_it_can_and_adds_no_error(concentration, n_rows):
     errors = []
     for seed in range(3):
         truth = draw_topics(seed, 4, 100, concentration)
-        model = LDA(4, refine_iter=10).fit(draw_counts(seed, truth, n_rows))
-        errors.append(
-            [l1_error(truth, A) for A in (model.unregularized_components_, model.components_)]
-        )
+        X = draw_counts(seed, truth, n_rows)
+        errors.append([l1_error(truth, LDA(4, refine_iter=n).fit(X).components_) for n in (0, 10)])
     plain, refined = np.mean(errors, axis=0)
     # Few rows of distinct topics leave much to gain. Elsewhere the moments are nearly as good.
     assert refined < (0.85 if (concentration, n_rows) == (0.1, 200) else 1.02) * plain

@@ -145,7 +145,7 @@ def test_weights_dask_and_streams(kind):
     ("y", "message"),
     [
         (None, "y is None"),
-        ([0, 1], "2 entries, but X has 300 rows"),
+        ([0, 1], "a row for each of the 300 rows"),
         ([-1] * 300, "no label"),
         ([None] * 300, "no label"),
         (np.arange(300) % 4, "4 classes but n_components=3"),
