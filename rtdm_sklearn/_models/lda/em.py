@@ -76,6 +76,8 @@ UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
 class Counted:
     """A block as EM reads it. ``emphasis`` multiplies its score, if it stands for more rows."""
 
+    pseudo_tokens: Array = 0.0  # (N, K) what else is known of each document's shares
+
     def __init__(self, block: Block, emphasis: float = 1.0) -> None:
         self.counts, self.weights = block.values, np.array(block.weights, dtype=float)
         self.tiles, self.emphasis = cut(block.values), emphasis
@@ -164,15 +166,15 @@ class _Rows(NamedTuple):
 
 def _first_shares(parameters: Parameters, gate: Any, block: Counted, _: Any) -> tuple[Any, Any]:
     counts, weights = block.counts, block.weights
-    assigned = assign_tokens(parameters, counts, _FIRST_ROUNDS)
+    assigned = assign_tokens(parameters, counts, _FIRST_ROUNDS, block.pseudo_tokens)
     gates = np.ones((1, assigned.shape[1])) if gate is None else gate(counts)
-    used = gates * (assigned + parameters["doc_topic_prior"])
+    used = gates * (assigned + (parameters["doc_topic_prior"] + block.pseudo_tokens))
     return (weights @ assigned, weights @ counts, weights.sum()), _Rows(gates, assigned, used)
 
 
 def _count(tables: tuple[Any, ...], block: Counted, held: _Rows) -> tuple[Any, _Rows]:
     (gates, assigned, used, _), (topics, *_, by_topic) = held, tables
-    masses, updated = held.ahead() + by_topic[-1], np.empty_like(assigned)
+    masses, updated = held.ahead() + (by_topic[-1] + block.pseudo_tokens), np.empty_like(assigned)
 
     def work(places: Array) -> tuple[float, Array, Array, Array]:
         score, by_source = 0.0, np.zeros((4, topics.shape[1]))

@@ -31,16 +31,20 @@ def csr_arrays(counts: Sparse) -> tuple[Array, Array, Array]:
 
 
 def assign_tokens(
-    parameters: Mapping[str, Array], counts: Sparse, n_rounds: int = _SHARE_ROUNDS
+    parameters: Mapping[str, Array],
+    counts: Sparse,
+    n_rounds: int = _SHARE_ROUNDS,
+    pseudo_tokens: Array = 0.0,
 ) -> Array:
-    """Each document's expected tokens in each topic, (N, K)."""
+    """Each document's expected tokens in each topic. Its ``pseudo_tokens`` join its prior."""
     by_word = np.array(parameters["components"].T, order="C")
-    prior, (indptr, words, values) = parameters["doc_topic_prior"].copy(), csr_arrays(counts)
-    assigned = np.outer(row_sums(counts), np.full(len(prior), 1 / len(prior)))
+    (indptr, words, values), size = csr_arrays(counts), by_word.shape[1]
+    assigned = np.outer(row_sums(counts), np.full(size, 1 / size))
+    prior = np.zeros_like(assigned) + parameters["doc_topic_prior"] + pseudo_tokens
 
     def work(part: slice) -> None:
-        rows = indptr[part.start : part.stop + 1], words, values
-        kernels().settle_tokens(*rows, by_word, prior, assigned[part], n_rounds, _SHARE_TOLERANCE)
+        rows = indptr[part.start : part.stop + 1], words, values, by_word
+        kernels().settle_tokens(*rows, prior[part], assigned[part], n_rounds, _SHARE_TOLERANCE)
 
     run_all(work, thread_parts(counts))
     return assigned

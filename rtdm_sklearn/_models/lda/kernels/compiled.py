@@ -95,7 +95,7 @@ def settle_tokens(
     tolerance: float,
 ) -> None:
     """Many rounds repay laying a document out by topic, so that vectors run along its words."""
-    n_topics, longest = len(prior), 0
+    n_topics, longest = prior.shape[1], 0
     for row in range(len(assigned)):
         longest = max(longest, padded(indptr[row + 1] - indptr[row]))
     likelihood, tokens = workspace(longest * n_topics), workspace(longest)
@@ -111,7 +111,7 @@ def settle_tokens(
                 likelihood[np.uint64(place + k * WIDTH)] = by_word[word, k]
         for _ in range(n_rounds):
             for k in range(n_topics):
-                mass[k] = assigned[row, k] + prior[k]
+                mass[k] = assigned[row, k] + prior[row, k]
                 store(updated, k * WIDTH, 0.0)
             for i in range(0, size, WIDTH):
                 whole = overlap = norm = repeated(0.0)

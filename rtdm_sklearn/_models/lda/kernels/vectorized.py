@@ -54,15 +54,15 @@ def settle_tokens(
     This is the zero-order collapsed update (Asuncion et al. 2009) with no state per token. A
     token's responsibility ``g`` must not support itself through its document:
     ``g = p (a - g) / z``, so ``g = p a / (z + p)``. A document stops when no topic moves by more
-    than ``tolerance`` of its length.
+    than ``tolerance`` of its length. ``prior`` has a row for each document.
     """
-    for active, entries, present in _padded_groups(indptr, len(prior)):
+    for active, entries, present in _padded_groups(indptr, prior.shape[1]):
         count = (counts[entries] * present)[:, None]
         likelihood = np.ascontiguousarray(by_word[words[entries]].transpose(0, 2, 1))
         squares = likelihood * likelihood
         for _ in range(n_rounds):
             before = assigned[active]
-            mass = (before + prior)[:, None]
+            mass = (before + prior[active])[:, None]
             total = mass @ likelihood
             joint = likelihood + np.maximum(total - mass @ squares / total, 0.05 * total)
             np.divide(likelihood, joint, out=joint)

@@ -1,0 +1,1 @@
+"""A pretrained encoder as prior knowledge, beside BERTopic."""
