@@ -22,7 +22,7 @@ from ._answer import Answer, Recipe
 from ._data import arguments as check
 from ._data.blocks import Form, Source, make_block
 from ._data.labels import Labelled, checked, component_classes, joined, read_labelled, stand_ins
-from ._data.reading import in_memory, read
+from ._data.reading import read
 from ._data.rows import Block
 from ._data.tables import check_aligned, is_dask
 from ._data.training import Digest
@@ -38,6 +38,7 @@ from ._protocol.parameters import Parameters
 from ._protocol.penalty import check_before_fit, requires_y
 from ._protocol.solver import Solver, Warnings
 from ._protocol.stream import Stream, Streamer, Update
+from ._vectors.rows import whole_block
 from .exceptions import DataWarning, IdentifiabilityWarning
 
 Self = TypeVar("Self", bound="MomentEstimator")
@@ -236,7 +237,7 @@ class MomentEstimator(
             digest=totals.digest,
             is_batch=not is_dask(X),
         )
-        return self._adopt(draft, report, stream, settings, partial(in_memory, X, source))
+        return self._adopt(draft, report, stream, settings, partial(whole_block, X, source))
 
     def partial_fit(
         self: Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None

@@ -93,8 +93,7 @@ class Unwrapped(NamedTuple):
 def unwrap(model: Any) -> Unwrapped:
     model = peeled(model)
     if hasattr(model, "vectorizer_"):
-        vectorizer = model.vectorizer_
-        return Unwrapped(model.model_, [vectorizer], [partial(vectorize, vectorizer.transform)])
+        return Unwrapped(model.model_, [model.vectorizer_], [model._rows])
     if not hasattr(model, "steps"):
         return Unwrapped(model, [], [])
     inner = unwrap(model.steps[-1][1])
@@ -112,7 +111,7 @@ def rewrap(model: Any, estimator: Any) -> Any:
     if hasattr(model, "vectorizer_"):
         other = copy.copy(model)
         other.vectorizer_, other.model_ = copy.deepcopy(model.vectorizer_), estimator
-        other.vectorizer, other.model = clone(model.vectorizer), clone(estimator)
+        other.vectorizer, other.model = clone(model.vectorizer, safe=False), clone(estimator)
         return other
     if not hasattr(model, "steps"):
         return estimator

@@ -45,6 +45,7 @@ ROOMS = [
     "_progress",
     "_linalg",
     "_data",
+    "_vectors",
     "_protocol",
     "_fit",
     "_generic",

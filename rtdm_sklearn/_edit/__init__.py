@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._answer import Recipe
 from .._as_code import as_code
+from .._data.rows import Block
+from .._vectors.rows import whole_block
 from .._unwrap import peeled, rewrap
 from ..inspection._fitted import Fitted
 from .request import read_request
@@ -86,7 +88,12 @@ def edit(
     of_topics = any(asked[kind] is not None for kind in ("split", "drop", "ban", "add"))
     fitted = Fitted.topics(model) if of_topics else Fitted(model)
     old, request = fitted.estimator, read_request(model, fitted, **asked)
-    rows = cache(lambda: fitted.training(X, sample_weight).block)
+
+    @cache
+    def rows() -> Block:
+        sample = fitted.training(X, sample_weight)
+        return whole_block(sample.X, old._read(sample.X, sample.weights))
+
     answer, new = request.replayed(old, rows), copy.deepcopy(old)
     new._show(answer)
     new.n_components, new._unedited = len(answer.names), old._unedited or old._parameters()

@@ -18,6 +18,7 @@ from .._linalg.arrays import (
     with_values,
 )
 from .._models.lda.estimator import RegularizedTensorLDA
+from .._models.lda.guided import centres_by_words
 from .._models.lda.inference import topic_shares, topic_tokens
 from .._models.lda.moments import topic_parameters
 from .._protocol.parameters import Parameters
@@ -85,3 +86,9 @@ def reweighed(topics: Parameters, rows: Block, alpha0: float) -> Parameters:
         found = topic_parameters(topics.components, weights, alpha0)
         weights = normalize(topic_tokens(found, rows) + 1)
     return topics.replace(**topic_parameters(topics.components, weights, alpha0))
+
+
+def recentred(topics: Parameters, rows: Any, is_new: list[bool]) -> Parameters:
+    """``topics``, with the new ones placed among the vectors of ``rows``."""
+    found = centres_by_words(topics, rows)
+    return topics.replace(centres=np.where(np.c_[is_new], found, topics["centres"]))

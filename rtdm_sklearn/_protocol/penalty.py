@@ -13,6 +13,7 @@ from autograd.tracer import getval
 from .._data.labels import Labelled
 from .._data.rows import Block, Rows
 from .._linalg.arrays import Array
+from .._vectors.rows import EncodedBlock, own_if_encoded
 from .gradient_check import describe, gradient_at, guarded, probe
 from .parameters import Parameters, assign
 from .spaces import Scale, Simplex, Space
@@ -154,6 +155,11 @@ class Context:
     _others: tuple[str, ...] = field(repr=False)
     _messages: list[str] = field(repr=False)
 
+    @property
+    def _encoded(self) -> EncodedBlock | None:
+        """The rows, if they have vectors."""
+        return self._rows.sum(own_if_encoded)
+
     def unit(self, penalty: Penalty | Callable[[Array], Array]) -> float:
         """A natural ``lam`` for a penalty, from its gradient at the plain fit.
 
@@ -274,3 +280,8 @@ def requires_y(regularizer: Any) -> bool:
 def for_text(regularizer: Any, analyze: Callable[[str], Sequence[str]]) -> Any:
     """The regularizer, with any words of its own turned into a vectorizer's terms."""
     return regularizer.for_text(analyze) if hasattr(regularizer, "for_text") else regularizer
+
+
+def for_encoder(regularizer: Any, encode: Callable[[list[str]], Array]) -> Any:
+    """The regularizer, with vectors for any texts of its own."""
+    return regularizer.for_encoder(encode) if hasattr(regularizer, "for_encoder") else regularizer

@@ -27,6 +27,7 @@ from .._models.lda.estimator import RegularizedTensorLDA
 from .._models.lda.text import TextTopicModel
 from .._protocol.gradient_check import describe
 from .._protocol.stream import Reservoir, Stream, check_version
+from .._vectors.encoder import encoder_name
 from ..regularizers._base import MissingCallable
 from ..regularizers._priors import Prior, read_prior
 from .values import Record
@@ -98,6 +99,8 @@ def _arguments(estimator: Any) -> dict[str, Any]:
     arguments = estimator.get_params(deep=False)
     if "regularizer" in arguments:
         arguments["regularizer"] = _storable(estimator.regularizer)
+    elif isinstance(estimator, TextTopicModel):
+        arguments["encoder"] = encoder_name(estimator.encoder)
     elif isinstance(estimator, regularizers.Sum):
         arguments["regularizers"] = [(n, _storable(part)) for n, part in estimator.regularizers]
     elif isinstance(estimator, regularizers.ParameterPenalty):

@@ -6,6 +6,8 @@ Each is a callable ``R(A) -> scalar`` whose parameters a search can reach, as in
 
 from .._protocol.penalty import Context, Penalty
 from ._anticorrelation import AntiCorrelation
+from ._descriptions import Descriptions
+from ._word_vectors import WordVectors
 from ._gaussian import GaussianPrior
 from ._hierarchy import Hierarchy
 from ._labels import Labels
@@ -19,6 +21,7 @@ __all__ = [
     "AntiCorrelation",
     "ClusterSizes",
     "Context",
+    "Descriptions",
     "DirichletSparsity",
     "GaussianPrior",
     "Hierarchy",
@@ -28,4 +31,5 @@ __all__ = [
     "SeedWords",
     "Sum",
     "Transfer",
+    "WordVectors",
 ]

@@ -13,6 +13,8 @@ from .._linalg.autodiff import section
 from .._protocol.parameters import assign
 from .._protocol.penalty import Context, Penalty
 from ._base import column_totals
+from .._vectors.rows import unit
+from ._descriptions import anchored
 from ._label_graph import spread_over_points
 from ._naive_bayes import spread_over_answers, spread_over_texts
 from ._seed_review import seed_influence
@@ -89,6 +91,11 @@ class Labels(BaseEstimator):
             raise ValueError(
                 "Labels found no y. A regularizer that holds it needs requires_y=True."
             )
+        names = [class_name(label) for label in context.labelled.classes]
+        if "centres" in context.parameters and (block := context._encoded):
+            _, weights, codes, _, rows = context.labelled
+            own = np.eye(len(names))[:, codes] * weights
+            return anchored(context, block, unit(own @ block.vectors[rows]), names)
         topics, others = context.space.nonnegative, {}
         if (places := _confirmed_places(context, context.labelled)) is not None:
             plain, members = context.parameters.take(places), None
@@ -119,7 +126,7 @@ class Labels(BaseEstimator):
         return Penalty(
             value,
             match_cost=match_cost,
-            component_names=[class_name(label) for label in context.labelled.classes],
+            component_names=names,
             target=target,
             target_weight=weight,
             members=members,

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.arguments import check_real, check_regularizer
 from .._linalg.arrays import Array
-from .._protocol.penalty import Context, Penalty, check_before_fit, for_text, requires_y
+from .._protocol.penalty import Context, Penalty, check_before_fit, for_encoder, for_text, requires_y
 from .._protocol.spaces import Space
 
 
@@ -91,11 +91,18 @@ class Sum(BaseEstimator):
         for _, part in self._terms():
             check_before_fit(part, shape, feature_names, space)
 
-    def for_text(self, analyze: Callable[[str], Sequence[str]]) -> Sum:
-        """A copy in a vectorizer's terms. `~rtdm_sklearn.TextTopicModel` calls this."""
-        other, parts = copy.copy(self), (for_text(part, analyze) for _, part in self._terms())
+    def _with_parts(self, change: Callable[[Any], Any]) -> Sum:
+        other, parts = copy.copy(self), (change(part) for _, part in self._terms())
         other.regularizers = list(zip(self._named(), parts, strict=True))
         return other
+
+    def for_text(self, analyze: Callable[[str], Sequence[str]]) -> Sum:
+        """A copy in a vectorizer's terms. `~rtdm_sklearn.TextTopicModel` calls this."""
+        return self._with_parts(partial(for_text, analyze=analyze))
+
+    def for_encoder(self, encode: Callable[[list[str]], Array]) -> Sum:
+        """A copy whose texts have their vectors. `~rtdm_sklearn.TextTopicModel` calls this."""
+        return self._with_parts(partial(for_encoder, encode=encode))
 
     def __call__(self, components: Array) -> Array:
         """The weighted sum of the parts' penalties."""

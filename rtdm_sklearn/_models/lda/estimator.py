@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._data.arguments import check_count
+from ..._data.blocks import Source
+from ..._data.rows import Block
+from ..._fit.result import Settings
+from ..._protocol.solver import Solver
+from ..._vectors.rows import EncodedTexts, with_vectors
+from .guided import GuidedSolver, guided_shares
 from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
 from ..._linalg.arrays import Array, Sparse
@@ -76,6 +83,7 @@ class RegularizedTensorLDA(MomentEstimator):
     ['vote', 'goal']
     """
 
+    mean_vector_: Array
     _solver_type, _streamer_type = TopicSolver, TopicStreamer
 
     def __init__(
@@ -118,6 +126,37 @@ class RegularizedTensorLDA(MomentEstimator):
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool, min_rows: int = 1
+    ) -> tuple[Settings, Solver, Source, Any]:
+        if not reset and hasattr(self, "mean_vector_"):
+            raise ValueError(
+                "This model was fitted with an encoder, and partial_fit cannot use one. Fit the "
+                "TextTopicModel again on all the texts."
+            )
+        for name in ("centres_", "vector_weights_", "mean_vector_"):
+            self.__dict__.pop(name, None)
+        if not isinstance(X, EncodedTexts):
+            return super()._prepare(X, y, sample_weight, reset, min_rows)
+        settings, solver, source, counts = super()._prepare(X.counts, y, sample_weight, reset)
+        if settings.rounds == 0:
+            raise ValueError(
+                "An encoder acts through refinement, which refine_iter=0 switches off. Leave "
+                'refine_iter at "auto", or drop the encoder.'
+            )
+        guided = GuidedSolver(self._unedited_model(), solver.track, X.word_vectors)
+        return settings, guided, with_vectors(source, X, None), counts
+
+    def _read(self, X: Any, sample_weight: Any = None) -> Source:
+        if not isinstance(X, EncodedTexts):
+            return super()._read(X, sample_weight)
+        return with_vectors(super()._read(X.counts, sample_weight), X, self.mean_vector_)
+
+    def _by_rows(self, method: str) -> Callable[[Block], Array]:
+        if method == "posterior" and hasattr(self, "centres_"):
+            return partial(guided_shares, self._parameters())
+        return super()._by_rows(method)
 
     def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The exponential of minus the log-likelihood per token. Lower is better.

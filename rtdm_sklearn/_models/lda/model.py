@@ -12,7 +12,7 @@ from autograd.tracer import getval
 
 from ..._data.arguments import check_auto_or_real, check_flag
 from ..._data.rows import LocalRows
-from ..._linalg.arrays import Array, Sparse, row_dots, row_sums
+from ..._linalg.arrays import Array, Sparse, normalize, row_dots, row_sums
 from ..._linalg.autodiff import Linearized, with_pull_back
 from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.parameters import Parameters
@@ -32,6 +32,8 @@ from .moments import (
 _SOFTNESS = 0.25
 # Fixed: the least root of a weight, which keeps a dead topic finite.
 _SMALLEST_ROOT = 1e-4
+# The parameters that a fit with vectors adds.
+GUIDES = ("centres", "vector_weights")
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class TopicModel(MomentModel):
     def _merged(self, parts: Parameters) -> Parameters:
         shared = Parameters({name: parts[name] for name in ("components", "weights")})
         prior = parts["doc_topic_prior"].sum(keepdims=True)
-        return super()._merged(shared).replace(doc_topic_prior=prior)
+        guides = {name: normalize(parts.weights)[None] @ parts[name] for name in GUIDES if name in parts}
+        return super()._merged(shared).replace(doc_topic_prior=prior, **guides)
 
     def row_weights(self, X: Array) -> Array:
         return row_sums(X)

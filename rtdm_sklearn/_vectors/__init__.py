@@ -1,0 +1,1 @@
+"""Vectors of texts and words: where they come from, and what they say."""

@@ -1,0 +1,130 @@
+"""Groups of documents, from their vectors and their words together."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.utils.extmath import randomized_svd
+
+from .._linalg.arrays import Array, Sparse, normalize, per_entry, ratio, row_sums, with_values
+from .rows import EncodedBlock, unit
+
+# Fixed: the most documents that are all compared with one another.
+_SAMPLE = 3000
+# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the say of the words in who is a
+# neighbour; the fewest and most neighbours; the dimensions and starts of k-means; the nats that a
+# cosine is worth; the counts added to a group for each word; and the rounds.
+_WORDS_SAY = 0.3
+_NEIGHBOURS = (3, 10)
+_DIMENSIONS = 40
+_STARTS = 4
+_SHARPNESS = 20.0
+_SMOOTHING = 0.1
+_ROUNDS = 10
+# Tuned on the same: the length of an anchor, against that of the sum of its group's vectors.
+_PULL = 0.5
+_NB = 1.0
+
+
+def _damped(counts: Sparse) -> Sparse:
+    """Words of one text repeat one another's news, so its evidence grows as its length's root."""
+    return with_values(counts, np.log2(1 + counts.data))
+
+
+def opinions(centres: Array, topics: Array, block: EncodedBlock) -> Array:
+    """(N, K) each document's chance of belonging to each topic's group."""
+    words = _damped(block.values)
+    logs = ratio(words @ np.log(topics.T + 1e-300), np.sqrt(row_sums(words))[:, None])
+    cosines = block.vectors @ unit(centres).astype(np.float32).T
+    return softmax(_SHARPNESS * cosines + _NB * logs, axis=1)
+
+
+class Neighbourhood:
+    """A sample of the training rows, each averaged with its nearest neighbours."""
+
+    def __init__(self, block: EncodedBlock, n_groups: int) -> None:
+        rows = np.flatnonzero(block.weights)
+        if len(rows) > _SAMPLE:
+            rows = np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))
+        self.rows, self.n_groups = rows, n_groups
+        self.weights = block.weights[rows] / block.weights[rows].mean()
+        self.vectors, self.counts = block.vectors[rows], block.values[rows]
+        self._words = _damped(self.counts)
+        by_vectors, by_words = self.vectors @ self.vectors.T, _word_cosines(self.counts)
+        for cosines in (by_vectors, by_words):
+            np.fill_diagonal(cosines, 0)
+        self.n_overlaps = np.count_nonzero(by_words) // 2
+        spread = np.linalg.norm(by_vectors) * np.linalg.norm(by_words)
+        # How far texts with like vectors share words: 0 by chance, and at most 1.
+        self.agreement = float(ratio(np.vdot(by_vectors, by_words), spread))
+        by_words *= _WORDS_SAY
+        by_words += by_vectors
+        size = min(np.clip(len(rows) // n_groups // 2, *_NEIGHBOURS), len(rows) - 1)
+        graph = _graph(by_words, size)
+        self._averaged = unit(graph @ unit(graph @ self.vectors))
+
+    @cached_property
+    def _points(self) -> Array:
+        return unit(self.vectors + self._averaged)
+
+    def clusters(self) -> Array:
+        """(n, K) a first grouping, by k-means."""
+        size = min(_DIMENSIONS, *self._averaged.shape)
+        left, values, _ = randomized_svd(self._averaged, size, n_iter=2, random_state=0)
+        search = KMeans(self.n_groups, n_init=_STARTS, random_state=0)
+        return np.eye(self.n_groups)[search.fit_predict(left * values, None, self.weights)]
+
+    def nearest(self, centres: Array) -> Array:
+        return softmax(_SHARPNESS * self._points @ unit(centres).T, axis=1)
+
+    def centres(self, members: Array, anchors: Array) -> Array:
+        sums = (members.T * self.weights).astype(np.float32) @ self._points
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        return sums + (_PULL * (lengths + 1) * anchors).astype(np.float32)
+
+    def settled(self, members: Array, anchors: Array) -> Array:
+        """Rounds in which each document joins the groups, as those would be without it.
+
+        ``anchors`` (K, E) hold the groups in place. A row of zeros leaves one free.
+        """
+        for _ in range(_ROUNDS):
+            own, centres = members * self.weights[:, None], self.centres(members, anchors)
+            dots = self._points @ centres.T
+            squares = np.sum(centres**2, axis=1) - 2 * own * dots + own**2
+            cosines = (dots - own) / np.sqrt(np.maximum(squares, 1e-2))
+            members = softmax(_SHARPNESS * cosines + self._by_words(own), axis=1)
+        return members
+
+    def _by_words(self, own: Array) -> Array:
+        """Naive Bayes. A document is taken out of the one group that holds most of it."""
+        words, rows, first = self._words, np.arange(len(own)), own.argmax(axis=1)
+        counts, lengths = words.T @ own, row_sums(words)
+        added = _SMOOTHING * len(counts) * normalize(counts.sum(axis=1) + 1)
+        counts += added[:, None]
+        logs = words @ np.log(counts)
+        left = counts[words.indices, per_entry(words, first)]
+        left -= words.data * per_entry(words, own[rows, first])
+        left = np.log(np.maximum(left, added[words.indices]))
+        logs[rows, first] = row_sums(with_values(words, words.data * left))
+        totals = np.maximum(counts.sum(axis=0) - own * lengths[:, None], added.sum())
+        return ratio(logs - lengths[:, None] * np.log(totals), np.sqrt(lengths)[:, None])
+
+
+def _word_cosines(counts: Sparse) -> Array:
+    rows = TfidfTransformer(sublinear_tf=True).fit_transform(counts.astype(np.float32))
+    return (rows @ rows.T).toarray()
+
+
+def _graph(likeness: Array, size: int) -> Sparse:
+    """Each row's links to itself and its nearest others. Mutual ones count three times."""
+    np.fill_diagonal(likeness, -np.inf)
+    n_rows = len(likeness)
+    nearest = np.argpartition(likeness, -size, axis=1)[:, n_rows - size :].ravel()
+    starts = size * np.arange(n_rows + 1)
+    links = sp.csr_array((np.ones(len(nearest), np.float32), nearest, starts), likeness.shape)
+    return links + links.T + links * links.T + sp.eye_array(n_rows, dtype=np.float32)

@@ -1,0 +1,41 @@
+"""What the words' vectors say of each topic."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._linalg.arrays import Array, normalize, row_dots
+
+# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the ridge on a topic's direction,
+# and the rounds of half a Newton step that fit it.
+_RIDGE = 3.0
+_ROUNDS = 6
+
+
+def word_targets(counts: Array, vectors: Array) -> Array:
+    """(K, D) how much each topic favours each word, judged by the other words alone.
+
+    Each topic's ``counts`` are fitted as the corpus's frequencies, tilted along one direction among
+    the ``vectors``. A word's own part in that direction is then taken out again, so that the same
+    counts can tell fairly how much the result deserves to weigh.
+    """
+    counts, sizes = counts.T.astype(np.float32), counts.sum(axis=1).astype(np.float32) + 1
+    frequencies = normalize(counts.sum(axis=1) + 1)[:, None]
+    centred = vectors - frequencies.T @ vectors
+    weighted = centred * np.sqrt(frequencies * sizes.mean())
+    root = np.linalg.cholesky(weighted.T @ weighted + _RIDGE * np.eye(vectors.shape[1]))
+    # In these coordinates, a topic of average size has a curvature of 1 in every direction.
+    inverse = solve_triangular(root, np.eye(len(root)), lower=True).astype(np.float32)
+    whitened, ridge = centred @ inverse.T, _RIDGE * inverse @ inverse.T
+    steps = 0.5 / np.maximum(sizes / sizes.mean(), 1)
+    directions, expected = np.zeros((len(root), len(sizes)), np.float32), frequencies * sizes
+    for _ in range(_ROUNDS):
+        directions += steps * (whitened.T @ (counts - expected) - ridge @ directions)
+        logs = whitened @ directions
+        expected = frequencies * np.exp(logs - logs.max(axis=0))
+        expected *= sizes / expected.sum(axis=0)
+    leverage = row_dots(whitened, whitened) * 2 * steps
+    logs -= _OUT * leverage * (counts - expected) / (1 - np.minimum(leverage * expected, 0.5))
+    return normalize(np.exp(np.maximum(logs - logs.max(axis=0), -30)).T.astype(float))
+_OUT = 1.0

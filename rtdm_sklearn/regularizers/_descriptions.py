@@ -1,0 +1,123 @@
+"""Topics asked for in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._linalg.arrays import Array, normalize
+from .._linalg.autodiff import section
+from .._protocol.penalty import Context, Penalty
+from .._protocol.spaces import Space
+from .._vectors.encoder import check_widths
+from .._vectors.rows import EncodedBlock, check_vectors, unit
+from ._base import listed
+
+# Tuned on bbc_news, 20newsgroups and stackoverflow: a description matches if its few nearest texts
+# are this many times as near as those of a direction drawn at random.
+_NEAREST = 5
+_LEAST_MATCH = 0.5
+# Fixed: the texts that serve as a yardstick for that.
+_YARDSTICKS = 100
+
+
+def anchored(context: Context, block: EncodedBlock, anchors: Array, names: list[str]) -> Penalty:
+    """The penalty that holds the first topics' groups of documents near the ``anchors``."""
+    cosines, size = block.vectors @ anchors.T, len(anchors)
+    is_near = cosines >= np.quantile(cosines, 1 - 1 / len(context.weights), axis=0)
+    corpus = context.weights @ context.components
+    target = normalize((block.values.T @ (is_near * block.weights[:, None])).T + corpus)
+    return Penalty(
+        lambda A: -anp.sum(target * anp.log(section(A, np.s_[:size, :]) + 1e-100)),
+        match_cost=lambda A: (corpus - target) @ np.log(A + 1e-100).T,
+        component_names=names,
+        target=target,
+        target_weight=np.ones(size),
+        other_targets={"centres": anchors},
+    )
+
+
+def _reach(block: EncodedBlock, directions: Array) -> Array:
+    """The mean cosine of each direction with its nearest texts, the very nearest left out."""
+    cosines = np.sort(block.vectors[block.weights > 0] @ directions.T, axis=0)
+    return cosines[-_NEAREST - 1 : max(len(cosines) - 1, 1)].mean(axis=0)
+
+
+class Descriptions(BaseEstimator):
+    """Ask for topics by a name or a sentence. It needs a `TextTopicModel` with an encoder.
+
+    Each description starts a topic at the texts that are nearest to it in meaning, and keeps it
+    near. The described topics come first, under their names. Any others stay free. A description
+    that is near no text is warned of.
+
+    Parameters
+    ----------
+    descriptions : list of str, or mapping from name to str
+        What each topic is about. In a list, each description is also its topic's name.
+    vectors : array-like of shape (n_descriptions, n_dimensions), optional
+        The descriptions' vectors, for a model that is given vectors and has no encoder.
+    """
+
+    def __init__(self, descriptions: Any, *, vectors: Any = None) -> None:
+        self.descriptions = descriptions
+        self.vectors = vectors
+
+    def _named(self) -> dict[str, str]:
+        given = self.descriptions
+        is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        pairs = list(given.items()) if isinstance(given, Mapping) else []
+        pairs = [(text, text) for text in given] if is_list else pairs
+        if not pairs or not all(isinstance(s, str) and s.strip() for pair in pairs for s in pair):
+            raise ValueError(
+                'Descriptions takes a list of texts, as in ["sport", "politics"], or a mapping '
+                f"from names to texts, none of them empty; got {given!r}."
+            )
+        if len({text for _, text in pairs}) < len(pairs):
+            raise ValueError("Two descriptions are the same. Describe each topic differently.")
+        return {str(name): str(text) for name, text in pairs}
+
+    def __call__(self, components: Array) -> Array:
+        """Refuses, since there are no texts outside a fit."""
+        raise TypeError("Descriptions reads texts, so it works only as a model's regularizer.")
+
+    def for_encoder(self, encode: Callable[[list[str]], Array]) -> Descriptions:
+        """A copy that has its vectors. `~rtdm_sklearn.TextTopicModel` calls this."""
+        return Descriptions(self.descriptions, vectors=encode(list(self._named().values())))
+
+    def check_before_fit(
+        self, shape: tuple[int, int], feature_names: Array | None, space: Space
+    ) -> None:
+        """Raise if the descriptions do not suit such topics. The estimator calls this."""
+        if (size := len(self._named())) > shape[0]:
+            raise ValueError(
+                f"There are {size} descriptions but n_components={shape[0]}. Raise n_components."
+            )
+
+    def bind(self, context: Context) -> Penalty:
+        """The penalty for one fit. The estimator calls this after the plain fit."""
+        names, block = list(self._named()), context._encoded
+        if block is None or self.vectors is None:
+            raise ValueError(
+                "Descriptions needs an encoder, to compare its texts with the documents. Use "
+                'TextTopicModel(..., encoder="sentence-transformers/all-MiniLM-L6-v2"). If you '
+                "pass the documents' vectors yourself, give Descriptions its vectors too."
+            )
+        given = check_vectors(self.vectors, len(names), "The vectors of Descriptions", "text")
+        check_widths(given, block.vectors)
+        anchors = _CENTRE(given, block)
+        yardsticks = block.vectors[:: len(block.weights) // _YARDSTICKS + 1]
+        least = _LEAST_MATCH * np.median(_reach(block, yardsticks))
+        if lost := [names[k] for k in np.flatnonzero(_reach(block, anchors) < least)]:
+            context.warn(
+                f"No text is close to the descriptions {listed(lost)}, so their topics are about "
+                "something else. Reword or drop them."
+            )
+        return anchored(context, block, anchors, names)
+
+
+def _CENTRE(given: Array, block: EncodedBlock) -> Array:
+    return unit(given - given.mean(axis=0))
