@@ -34,9 +34,9 @@ _MORE_ENGLISH = (
 # Fixed: the texts, and the characters of each, that show the languages.
 _SAMPLE = (1000, 2000)
 # Tuned on translated manual pages and four English corpora: a language is there if its function
-# words, of three letters or more, take this share of the tokens, and so many of them occur.
-_LEAST_SHARE = 0.01
-_FEWEST_WORDS = 8
+# words take this share of the tokens, apart from the commonest few, which may be names or jargon.
+_LEAST_SHARE = 0.005
+_CHANCE_WORDS = 4
 # Tuned on the English corpora: a word must be in one more text for each so many tokens, up to 5.
 _TOKENS_PER_TEXT = 20_000
 # Fixed: a word of over half the texts names no topic, once there are this many; and the most words.
@@ -51,11 +51,12 @@ def _function_words(seen: Counter[str]) -> set[str]:
     while True:
         # Short Latin words are often abbreviations, so they show no language.
         shown = [
-            [seen[word] for word in seen.keys() & words - found if len(word.encode()) > 2]
+            sorted(seen[word] for word in seen.keys() & words - found if len(word.encode()) > 2)
             for words in lists
         ]
-        best = max(range(len(lists)), key=lambda k: sum(shown[k]) * (len(shown[k]) >= _FEWEST_WORDS))
-        if len(shown[best]) < _FEWEST_WORDS or sum(shown[best]) < _LEAST_SHARE * n_tokens:
+        tokens = [sum(counts[:-_CHANCE_WORDS]) for counts in shown]
+        best = tokens.index(max(tokens))
+        if tokens[best] <= _LEAST_SHARE * n_tokens:
             return found
         found |= lists[best]
 
