@@ -25,6 +25,7 @@ class Form(NamedTuple):
 
     owner: str  # its name, for messages
     nonnegative: bool  # such rows are held as CSR
+    takes_gaps: bool = False  # whether NaN marks a missing cell of a dense row
 
 
 class Source(NamedTuple):
@@ -65,6 +66,16 @@ def rows_of(values: Any, part: slice) -> Any:
     return row_view(values, part) if sp.issparse(values) else values[part]
 
 
+def without_gaps(values: Any) -> tuple[Any, Array | None]:
+    """The values with zeros in their gaps, and where those are. Complete values are not copied."""
+    flat = values.data if sp.issparse(values) else values.ravel()
+    if not np.isnan(flat @ flat):
+        return values, None
+    values = values.toarray() if sp.issparse(values) else values  # a stream's sample may be mixed
+    missing = np.isnan(values)
+    return np.where(missing, 0.0, values), missing
+
+
 def _first(values: Any, bad: Array) -> str:
     index = int(np.argmax(bad))
     column = values.indices[index] if sp.issparse(values) else index % values.shape[1]
@@ -76,11 +87,11 @@ def check_values(values: Any, form: Form) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         ordinary = flat @ flat < _LARGEST_VALUE**2
     if not ordinary:
-        if np.isnan(flat).any():
-            raise ValueError(
-                f"Input X contains NaN ({_first(values, np.isnan(flat))}). Drop those rows, or "
-                "fill the missing values in first."
-            )
+        if (sp.issparse(values) or not form.takes_gaps) and np.isnan(flat).any():
+            remedy = "Drop those rows, or fill the missing values in first."
+            if form.takes_gaps:
+                remedy = "Only dense rows may have gaps: pass X.toarray()."
+            raise ValueError(f"Input X contains NaN ({_first(values, np.isnan(flat))}). {remedy}")
         huge = np.abs(flat) > _LARGEST_VALUE
         if huge.any():
             raise ValueError(
@@ -93,6 +104,24 @@ def check_values(values: Any, form: Form) -> None:
             " It needs counts: do not centre or standardise them, and give a HashingVectorizer "
             "alternate_sign=False and norm=None."
         )
+
+
+def _weight_by_column(block: Block) -> Array:
+    missing = without_gaps(block.values)[1]
+    seen = block.weights.sum() if missing is None else block.weights @ ~missing
+    return np.r_[block.weights.sum(), np.broadcast_to(seen, block.values.shape[1])]
+
+
+def refuse_empty_columns(rows: Rows, names: Array | None) -> None:
+    weights = rows.sum(_weight_by_column)
+    if weights is None or not weights[0] or weights.all():
+        return
+    empty = np.flatnonzero(weights[1:] == 0)
+    named = (empty if names is None else np.asarray(names)[empty]).tolist()
+    raise ValueError(
+        f"The columns {named[:8]}{' and more' * (len(named) > 8)} are empty: no row with weight "
+        "has a value there. Drop them; or in partial_fit, begin with rows that cover every column."
+    )
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -115,13 +144,15 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
 
 
 def make_block(values: Any, sample_weight: Any, form: Form) -> Block:
-    if np.ma.is_masked(values):
+    if np.ma.is_masked(values) and not form.takes_gaps:
         raise ValueError("X has masked entries. Drop those rows, or fill them in with X.filled().")
     if values.dtype.kind not in "fiub":
         raise ValueError(f"X must hold real numbers, not {values.dtype}. Convert it with astype.")
     if sp.issparse(values):
         values = as_csr(values)
     else:
+        if np.ma.is_masked(values):
+            values = values.astype(np.float64).filled(np.nan)
         values = np.ascontiguousarray(values, dtype=np.float64)
         values = as_csr(values) if form.nonnegative else values
     check_values(values, form)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._linalg.arrays import Array
+from .blocks import without_gaps
 from .rows import Block
 
 # Fixed: the angle by which each row's term turns against that of the row before it.
@@ -37,6 +38,8 @@ class Digest:
         values, weights = block
         angles = np.outer(np.arange(values.shape[1]) + 1.0, np.sqrt(np.arange(_N_DIRECTIONS) + 2))
         prints = np.asarray(values @ np.sin(angles))
+        if np.isnan(prints).any():
+            prints = without_gaps(values)[0] @ np.sin(angles)
         counts = np.array([weights, np.ones(len(weights))]) * (prints[:, 0] != 0)
         turns = _TURN * np.arange(len(weights))
         return cls(

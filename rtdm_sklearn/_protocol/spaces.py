@@ -190,7 +190,11 @@ class Real(Space):
     nonnegative = False
 
     def row_sizes(self, X: Array) -> Array:
-        return np.ones(X.shape[0])
+        sizes = np.ones(X.shape[0])
+        if isinstance(X, np.ndarray):  # a row of nothing but gaps is no observation
+            rows = np.flatnonzero(np.isnan(X[:, 0]))
+            sizes[rows] = ~np.isnan(X[rows]).all(axis=1)
+        return sizes
 
     def feature_scales(self, mean: Array) -> Array:
         return np.ones(len(mean))

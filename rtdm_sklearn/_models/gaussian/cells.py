@@ -135,9 +135,10 @@ def _membership(centres: Array, points: Points) -> tuple[Array, Array]:
     return nearest * (points.weights / nearest.sum(axis=0)), np.maximum(distances, 0)
 
 
-def _cell_sums(centres: Array, points: Points) -> tuple[Array, Array, Array]:
+def _cell_sums(centres: Array, points: Points) -> tuple[Array, ...]:
     members, distances = _membership(centres, points)
-    return members.sum(axis=1), points.pull(members), np.sum(members * distances, axis=1)
+    squares = np.sum(members * distances, axis=1)
+    return members.sum(axis=1), points.over_rows(members), points.pull(members), squares
 
 
 def _stretch(centres: Array, directions: Array | None, points: Points) -> Array:
@@ -146,8 +147,8 @@ def _stretch(centres: Array, directions: Array | None, points: Points) -> Array:
     if directions is None:
         members *= distances
     else:
-        members *= points.project(directions.T) - np.sum(centres * directions, axis=1)[:, None]
-    return points.pull(members) - members.sum(axis=1)[:, None] * centres
+        members *= points.project(directions.T) - points.over_cells(centres * directions)
+    return points.differences(centres, members)
 
 
 def _lengths(vectors: Array) -> Array:
@@ -156,11 +157,11 @@ def _lengths(vectors: Array) -> Array:
 
 def _settle(points: Rows, centres: Array) -> Cells:
     for _ in range(3):
-        counts, sums, squares = points.sum(partial(_cell_sums, centres))
+        counts, seen, sums, squares = points.sum(partial(_cell_sums, centres))
         filled = counts > 0
-        counts, old = counts[filled], centres[filled]
-        centres = sums[filled] / counts[:, None]
-    squares = squares[filled] - counts * np.sum((centres - old) ** 2, axis=1)
+        counts, seen, old = counts[filled], seen[filled], centres[filled]
+        centres = np.where(seen > 0, ratio(sums[filled], seen), old)
+    squares = squares[filled] - np.sum(seen * (centres - old) ** 2, axis=1)
     return Cells(centres, counts, np.maximum(squares, 0))
 
 

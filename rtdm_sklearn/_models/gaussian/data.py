@@ -14,6 +14,7 @@ from ..._protocol.solver import Data
 from .cells import Cells
 from .expectation import Clusters
 from .moments import GaussianSubspace
+from .points import Points
 from .screening import MixtureScreening
 from .shrinkage import Shrinkage
 
@@ -26,6 +27,8 @@ class MixtureData(Data):
     moments: Rows  # of `Points`, and a stream's summary: what the moments read
     count: float  # the weight of the rows that were kept
     variance: float  # the mean over the columns
+    width: float  # the observed cells of a row, on average
+    has_gaps: bool  # whether ``moments`` has taken some for the centre, and so gives only a start
     carried: Clusters | None = None  # around the centre: a stream's rows that are gone
     shrinkage: Shrinkage | None = None  # as an earlier run of EM chose it
     subspace: GaussianSubspace | None = None
@@ -50,6 +53,10 @@ class MixtureData(Data):
         return max(1e-10 * self.variance, 1e-24 * np.mean(self.centre**2)) or 1e-12
 
 
+def _n_observed(points: Points) -> float:
+    return float(np.sum(points.weights * points.over_cells(np.ones((1, points.n_features)))))
+
+
 def sample(
     screening: MixtureScreening, given: Rows, carried: Clusters | None = None
 ) -> MixtureData:
@@ -59,6 +66,7 @@ def sample(
         carried = carried._replace(means=carried.means - screening.centre)
         points = JoinedRows(points, carried.cells().points())
     count, _, square = points.sum(methodcaller("totals"))
+    width = points.sum(_n_observed) / count if screening.has_gaps else len(screening.centre)
     return MixtureData(
         rows=screening.rows,
         n_samples=screening.n_rows,
@@ -67,6 +75,8 @@ def sample(
         points=points,
         moments=points,
         count=count,
-        variance=square / count / len(screening.centre),
+        variance=square / count / width,
+        width=width,
+        has_gaps=screening.has_gaps,
         carried=carried,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -77,20 +78,20 @@ class GaussianEM(NamedTuple):
         )
 
     def _shrinkage(
-        self, evidence: Scatters, sums: Sums, state: GaussianState, chooses: bool
+        self, step: EStep, evidence: Scatters, sums: Sums, state: GaussianState
     ) -> Shrinkage:
         data, n_rounds = self.data, state.n_rounds
         if self.shape == "spherical":
             return Shrinkage(ridge=self.reg_covar + 1e-3 * data.floor)
-        if not chooses:
+        if step.lightens:
             return state.shrinkage
         assert state.clusters is not None
-        ridge = shrinkage.ridge_for(state.clusters, sums.fourth, data.centre, data.floor)
+        ridge = shrinkage.ridge_for(state.clusters, sums.peaks, data.centre, data.floor)
         last = state.shrinkage._replace(ridge=ridge + self.reg_covar)
         if n_rounds < 2:
             return last if data.carried is None else state.shrinkage
         points = data.screening.points
-        chosen = shrinkage.choose(self.shape, evidence, sums.fourth, last, points, state.held)
+        chosen = shrinkage.choose(step, evidence, sums.peaks, last, points, state.held)
         if data.carried is None or data.shrinkage is None:
             return chosen
         # Only a stream's rows at hand can be left out, so their choice counts by their share.
@@ -106,6 +107,7 @@ class GaussianEM(NamedTuple):
         is_due = n_rounds <= 2 or not (n_rounds - 1) & (n_rounds - 2)
         chooses = last.closing or (is_due and self.shape != "spherical")
         step = EStep(density, state.tails, not chooses, state.influence, prior.gate, moves_means)
+        step = replace(step, widening=state.shrinkage.factor)
         sums, held = self.sums(step, state.held)
         counts, means, scatters = clusters = sums.clusters(density.means)
         learned, cost, freedom = None, 0.0, clusters.freedom if moves_means else counts
@@ -120,9 +122,7 @@ class GaussianEM(NamedTuple):
         evidence = Scatters(
             Clusters(counts, means, scatters), freedom + rows, counts + masses + 1e-9
         )
-        chosen = self._shrinkage(
-            evidence, sums, state._replace(clusters=clusters, held=held), chooses
-        )
+        chosen = self._shrinkage(step, evidence, sums, state._replace(clusters=clusters, held=held))
         found = shaped(
             self.shape,
             means + data.centre if moves_means else last.parameters.components,
@@ -131,7 +131,7 @@ class GaussianEM(NamedTuple):
         )
         if self.robust and prior.is_empty:
             cost = _LONE_COST * len(data.centre) * lone_clusters(counts).sum()
-        tails = state.tails and likeliest_tails(sums.distances, len(data.centre))
+        tails = state.tails and likeliest_tails(sums.distances)
         influence = shrinkage.influence(self.shape, evidence, chosen)
         return Round(
             penalized(self.shape, prior, data.n_samples, found, last.parameters),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,39 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data.blocks import Form, refuse_empty_columns
+from ..._data.reading import filled_in
+from ..._data.rows import Block
 from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
 from ..._linalg.arrays import Array
 from ..._protocol.parameters import Parameters
 from .model import MixtureModel
-from .shapes import SHAPES, precision_factors
+from .shapes import SHAPES, imputed, precision_factors
 from .solver import MixtureSolver
 from .stream import MixtureStreamer
+
+
+def _imputed(shape: str, parameters: Parameters, block: Block) -> Array:
+    return imputed(shape, parameters, block.values)
 
 
 @with_shared_parts
 class RegularizedTensorGMM(MomentEstimator):
     """A Gaussian mixture by tensor decomposition, regularized through pseudo-data.
 
+    NaN marks a gap. Rows with gaps are fitted, scored and assigned by the likelihood of their
+    observed cells, and `impute` fills them in. See :doc:`/gaps`.
+
     Parameters
     ----------
     n_components : int, default=1
         The number of clusters, at most 500.
     covariance_type : {"spherical", "diag", "tied", "full"}, default="spherical"
-        The clusters' shape, as in scikit-learn. Moments assume spheres, so the others are fitted
-        by EM alone, which runs to convergence even at ``refine_iter=0``. Their covariances shrink
-        towards each other by as much as predicts left-out rows best.
+        The clusters' shape, as in scikit-learn. Moments assume spheres and whole rows, so
+        for other shapes, and with gaps, they only start EM, which runs to convergence even at
+        ``refine_iter=0``. The other shapes' covariances shrink towards each other by as much as
+        predicts left-out rows best.
     $prior
     $control
     robust : bool, default=True
@@ -138,7 +150,37 @@ class RegularizedTensorGMM(MomentEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
+        tags.input_tags.allow_nan = True
         return tags
+
+    @property
+    def _form(self) -> Form:
+        return super()._form._replace(takes_gaps=True)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, reset: bool, min_rows: int = 1) -> Any:
+        settings, solver, source, X = super()._prepare(X, y, sample_weight, reset, min_rows)
+        if reset:
+            refuse_empty_columns(source.rows, self._feature_names)
+        return settings, solver, source, X
+
+    def impute(self, X: Any) -> Any:
+        """``X``, with each gap filled by its expected value, given the row's observed cells.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, dask array} of shape (n_samples, n_features)
+            Rows, which may have gaps. They are not changed.
+
+        Returns
+        -------
+        array, data frame or dask array of shape (n_samples, n_features)
+            The kind of container that was passed, with its names and index. Observed cells are as
+            they were. A column of whole numbers that has gaps comes back as floats.
+        """
+        source = self._read(X)
+        return filled_in(
+            self, X, source, partial(_imputed, self.covariance_type, self._parameters())
+        )
 
     @property
     def means_(self) -> Array:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..._data.rows import Block
 from ..._linalg.arrays import Array, chunks, convert_covariances, ramp, ratio
 from .cells import Cells
 from .points import Points
-from .shapes import Density, normalized
+from .shapes import Density, View, normalized
 
 # Fixed: the logs of the squared distances, for each feature, that the histogram tells apart.
 _LOGS = np.linspace(-12, 12, 2401)
@@ -35,47 +36,53 @@ class Tails(NamedTuple):
     weight: float = 0.0  # one over the degrees of freedom
     scale: float = 1.0  # multiplies the covariances
 
-    def costs(self, distances: Array, n_features: int) -> Array:
+    def costs(self, distances: Array, sizes: Array) -> Array:
         """What takes the place of squared distances in a Gaussian's log-density."""
         if not self.weight:
             return distances
-        return _student_costs(distances, n_features, 1 / self.weight, self.scale)
+        return _student_costs(distances, sizes, 1 / self.weight, self.scale)
 
-    def row_weights(self, distances: Array, n_features: int) -> Array:
-        weights = (1 + self.weight * n_features) / (1 + self.weight / self.scale * distances)
+    def row_weights(self, distances: Array, sizes: Array) -> Array:
+        weights = (1 + self.weight * sizes) / (1 + self.weight / self.scale * distances)
         return np.maximum(weights, _LIGHTEST, out=weights)
 
 
-def _student_costs(distances: Array, size: int, freedom: Array, scale: Array) -> Array:
-    constant = gammaln((freedom + size) / 2) - gammaln(freedom / 2)
-    constant = size * np.log(scale * freedom / 2) - 2 * constant
-    return (freedom + size) * np.log1p(distances / (scale * freedom)) + constant
+def _student_costs(distances: Array, sizes: Array, freedom: Array, scale: Array) -> Array:
+    """``sizes`` counts the observed cells of each row, or of all."""
+    each, places = np.unique(sizes, return_inverse=True) if np.ndim(sizes) else (sizes, ...)
+    constant = gammaln((freedom + each) / 2) - gammaln(freedom / 2)
+    constant = (each * np.log(scale * freedom / 2) - 2 * constant).T[places].T
+    return (freedom + sizes) * np.log1p(distances / (scale * freedom)) + constant
 
 
-def histogram(distances: Array, weights: Array, n_features: int) -> Array:
-    """Each row is shared between two bins, so that the counts are continuous."""
-    logs = np.clip(np.log(distances / n_features + 1e-300), _LOGS[0], _LOGS[-2])
+def histogram(distances: Array, weights: Array, sizes: Array) -> dict[int, Array]:
+    """One for each number of observed cells. Rows are shared between bins, to be continuous."""
+    logs = np.clip(np.log(distances / np.maximum(sizes, 1) + 1e-300), _LOGS[0], _LOGS[-2])
     places = (logs - _LOGS[0]) / (_LOGS[1] - _LOGS[0])
     bins = places.astype(np.intp)
     upper = weights * (places - bins)
-    size = len(_LOGS)
-    return np.bincount(bins, weights - upper, size) + np.bincount(bins + 1, upper, size)
+    each, places = np.unique(sizes, return_inverse=True) if np.ndim(sizes) else ([sizes], 0)
+    bins, size = bins + len(_LOGS) * places, len(_LOGS) * len(each)
+    counts = np.bincount(bins, weights - upper, size) + np.bincount(bins + 1, upper, size)
+    return dict(zip(each, counts.reshape(len(each), -1), strict=True))
 
 
-def likeliest_tails(counts: Array, n_features: int) -> Tails:
+def likeliest_tails(histograms: dict[int, Array]) -> Tails:
     """From the sum of `histogram` over all rows."""
     # A row at its mean is a repeated row, or alone in its cluster, and says nothing of tails.
-    filled = np.flatnonzero(counts[2:]) + 2
-    counts, distances = counts[filled], n_features * np.exp(_LOGS[filled])
+    counts = np.array(list(histograms.values()))[:, 2:]
+    places, filled = np.nonzero(counts)
+    counts, sizes = counts[places, filled], np.array(list(histograms))[places]
+    distances = sizes * np.exp(_LOGS[filled + 2])
     if not counts.sum() > 1:
         return Tails()
-    usual = counts @ distances / counts.sum() / n_features
+    usual = counts @ distances / (counts @ sizes)
     scales = np.full(_FREEDOMS.shape, usual)
     for _ in range(_SCALE_ROUNDS):
         weights = counts / (_FREEDOMS + distances / scales)
-        scales = (weights @ distances / weights.sum(axis=1) / n_features)[:, None]
-    gaussian = counts.sum() * n_features * (1 + np.log(usual))
-    gains = (gaussian - _student_costs(distances, n_features, _FREEDOMS, scales) @ counts) / 2
+        scales = (weights @ distances / (weights @ sizes))[:, None]
+    gaussian = counts @ sizes * (1 + np.log(usual))
+    gains = (gaussian - _student_costs(distances, sizes, _FREEDOMS, scales) @ counts) / 2
     posterior, belief = softmax(gains), float(ramp(gains.max(), *_EVIDENCE))
     weight, scale = np.exp(posterior @ np.log(np.c_[1 / _FREEDOMS, scales]))
     return Tails(belief * weight, scale**belief)
@@ -121,12 +128,27 @@ class Sums(NamedTuple):
     first: Array
     second: Array
     fourth: Array  # (K, D); spheres need none
-    distances: Array = 0.0  # their `tails.histogram`
+    unseen: Array = 0.0  # what gaps hide of ``second``
+    distances: Any = None  # their `histogram`
+
+    def less(self, other: Sums) -> Sums:
+        return Sums(*map(sub, self[:-1], other[:-1]))
+
+    @property
+    def peaks(self) -> Array:
+        """``fourth``, grown with the squares, so that both tell how many entries were large."""
+        if np.ndim(self.unseen) < 2:
+            return self.fourth
+        width = self.first.shape[1]
+        unseen, second = (convert_covariances(a, 2, width) for a in (self.unseen, self.second))
+        return self.fourth * (1 + ratio(unseen, second + 1e-12 * unseen)) ** 2
 
     def clusters(self, means: Array) -> Clusters:
         moves = ratio(self.first, (self.masses * (self.masses > 1e-8))[:, None])
         found = Clusters(self.counts, means + moves, self.second)
         scatters = self.second - found.times(self.masses, found.outer(moves))
+        if np.ndim(self.unseen):  # no mean was fitted to it, so it needs no such allowance
+            scatters += found.times(ratio(found.freedom, self.counts), self.unseen)
         return found._replace(scatters=found.times(ratio(self.counts, self.masses), scatters))
 
 
@@ -160,47 +182,53 @@ class EStep:
     influence: Influence | None = None
     gate: Callable[[Array], Array] | None = None
     moves_means: bool = True
+    # By which the covariances were widened for new rows. Through gaps, it would compound.
+    widening: float = 1.0
 
-    def _posterior(self, distances: Array, heights: Array, gates: Any) -> tuple[Array, Array]:
-        joint = (self.tails or Tails()).costs(distances, self.density.means.shape[1]) * -0.5
+    def _posterior(
+        self, distances: Array, heights: Array, sizes: Array, gates: Any
+    ) -> tuple[Array, Array]:
+        joint = (self.tails or Tails()).costs(distances, sizes) * -0.5
         joint += self.density.log_weights - heights / 2
         return normalized(joint, gates)
 
     def __call__(self, points: Points, held: Held | None) -> tuple[Sums, Held]:
-        density, size = self.density, points.n_features
+        density, view = self.density, self.density.view(points)
         gates, last = held or (self.gate and _log_gates(self.gate, points), None)
-        distances = density.distances(points)
-        shares, densities = self._posterior(distances, density.heights, gates)
+        distances, size = view.distances, view.sizes
+        shares, densities = self._posterior(distances, view.heights, size, gates)
         if self.influence is not None and last is not None:
             new, along, overall = left_out(distances, last, self.influence)
-            heights = density.heights + np.log(along) + size * np.log(overall)
-            densities = self._posterior(new, heights, gates)[1]
-        members, counted = shares * points.weights, 0.0
+            heights = view.heights + np.log(along) + size * np.log(overall)
+            densities = self._posterior(new, heights, size, gates)[1]
+        members, counted = shares * points.weights, None
         counts = masses = members.sum(axis=1)
         if self.tails is not None:
             counted = histogram(np.einsum("kn,kn->n", shares, distances), points.weights, size)
             if self.lightens and self.tails.weight:
                 members *= self.tails.row_weights(distances, size)
                 masses = members.sum(axis=1)
-        first, second, fourth = self._powers(points, members, distances)
-        sums = Sums(points.weights @ densities, counts, masses, first, second, fourth, counted)
+        first, second, fourth = self._powers(points, members, view)
+        unseen, total = view.unseen(members) / self.widening, points.weights @ densities
+        sums = Sums(total, counts, masses, first, second, fourth, unseen, counted)
         kept = shares * np.minimum(points.weights, 1) if density.shape in ("tied", "full") else None
         return sums, Held(gates, kept)
 
-    def _powers(self, points: Points, members: Array, distances: Array) -> list[Array]:
-        density, means = self.density, self.density.means
+    def _powers(self, points: Points, members: Array, view: View) -> list[Array]:
+        density, means, distances = self.density, self.density.means, view.distances
         if density.shape == "spherical":
             second = np.einsum("kn,kn->k", members, distances) / density.factors**2 / means.shape[1]
             if not self.moves_means:
                 return [0 * means, second, 0.0]
-            return [points.pull(members) - members.sum(axis=1)[:, None] * means, second, 0.0]
+            return [points.differences(means, members), second, 0.0]
         if density.shape == "diag":
             return points.power_sums(means, members)
         first, fourth = np.zeros((2, *means.shape))
         second = np.zeros((*means.shape, means.shape[1]))
         for part in chunks(len(points.weights), means.shape[1], 1 << 20):
-            values, least = points.dense(part), _NEGLIGIBLE * points.weights[part]
-            for k, weights in enumerate(members[:, part]):
+            least = _NEGLIGIBLE * points.weights[part]
+            for k, values in enumerate(view.completed(part)):
+                weights = members[k, part]
                 rows = np.flatnonzero(weights > least)
                 differences, weights = values[rows] - means[k], weights[rows]
                 first[k] += weights @ differences

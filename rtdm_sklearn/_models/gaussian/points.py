@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from functools import cached_property
 from itertools import accumulate
 from math import comb
 from operator import mul
@@ -11,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..._data.blocks import without_gaps
 from ..._data.rows import Block
 from ..._linalg import tensor
 from ..._linalg.arrays import Array, row_sums, with_values
+from .gaps import Gaps
 
 # Derived: past this ratio of squared offset to variance, centring after a product loses 2 digits.
 _FAR_FROM_ZERO = 1e2
@@ -49,10 +52,14 @@ def _subtract(values: Array, centre: Array) -> tuple[Array, Array]:
 
 
 class Points:
-    """The rows of a block minus ``centre``, which is only subtracted if precision demands it."""
+    """The rows of a block minus ``centre``, which is only subtracted if precision demands it.
+
+    Distances and powers are of the observed cells alone. To the moments, a gap lies at the centre.
+    """
 
     # If the points stand for whole cells of rows: those rows' mean squared distance from them.
     spreads: Array | None = None
+    observed: Array | None = None  # (N, D) zero in the gaps and one elsewhere, if there are gaps
 
     def __init__(self, centre: Array, variance: float, block: Block) -> None:
         values, self.weights = block
@@ -61,6 +68,14 @@ class Points:
             values, centre = _subtract(values, centre)
         self._values, self._offset = values, centre
         self.norms = np.maximum(squared_norms(values) - 2 * (values @ centre) + centre @ centre, 0)
+        if np.isnan(self.norms).any():
+            self._values, missing = without_gaps(self.dense(np.s_[:]))
+            self._offset, self.norms = 0 * centre, squared_norms(self._values)
+            self.observed = 1.0 - missing
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return Gaps(self.observed == 0)
 
     @property
     def n_features(self) -> int:
@@ -70,9 +85,11 @@ class Points:
         """The same points under other weights. If most are zero, those points are dropped."""
         result, rows = copy.copy(self), np.flatnonzero(weights)
         result.weights = weights
+        vars(result).pop("gaps", None)
         if 2 * len(rows) < len(weights):
             result._values, result.norms = self._values[rows], self.norms[rows]
             result.weights = weights[rows]
+            result.observed = None if self.observed is None else self.observed[rows]
         return result
 
     def project(self, matrix: Array) -> Array:
@@ -88,6 +105,8 @@ class Points:
     def scaled(self, factors: Array) -> Points:
         """The points, with each column multiplied by its factor."""
         values = self._values @ sp.diags_array(factors)
+        if self.observed is not None:
+            values = np.where(self.observed, values, np.nan)
         return Points(self._offset * factors, 1.0, Block(values, self.weights))
 
     def dense(self, rows: Any) -> Array:
@@ -101,11 +120,21 @@ class Points:
             return [with_values(values, values.data**p) for p in exponents], self._offset
         return list(accumulate([self.dense(np.s_[:])] * highest, mul)), 0 * self._offset
 
+    def over_cells(self, terms: Array) -> Array:
+        """(K, N) or (K, 1): the (K, D) terms, summed over each point's observed cells."""
+        return terms.sum(axis=1)[:, None] if self.observed is None else terms @ self.observed.T
+
+    def over_rows(self, coefficients: Array) -> Array:
+        """(K, D) or (K, 1): the (K, N) coefficients, summed over each column's observed cells."""
+        if self.observed is None:
+            return coefficients.sum(axis=1)[:, None]
+        return coefficients @ self.observed
+
     def squared_distances(self, means: Array) -> Array:
         """(K, N): components first, like `project`."""
         distances = self.project(-2 * means.T)
         distances += self.norms
-        distances += np.sum(means**2, axis=1)[:, None]
+        distances += self.over_cells(means**2)
         return distances
 
     def scaled_distances(self, means: Array, scales: Array) -> Array:
@@ -113,12 +142,12 @@ class Points:
         (first, second), offset = self._powers(2)
         means = means + offset
         distances = (second @ scales.T - first @ (2 * scales * means).T).T
-        return np.maximum(distances + np.sum(scales * means**2, axis=1)[:, None], 0)
+        return np.maximum(distances + self.over_cells(scales * means**2), 0)
 
     def power_sums(self, means: Array, coefficients: Array) -> list[Array]:
         """Each (K, D): the sums of the first, second and fourth powers of those differences."""
         powers, offset = self._powers(4)
-        sums = [coefficients.sum(axis=1)[:, None], *(coefficients @ power for power in powers)]
+        sums = [self.over_rows(coefficients), *(coefficients @ power for power in powers)]
         shift = -(means + offset)
         return [
             sum(comb(p, i) * sums[i] * shift ** (p - i) for i in range(p + 1)) for p in (1, 2, 4)
@@ -127,6 +156,10 @@ class Points:
     def pull(self, coefficients: Array) -> Array:
         """The combinations of the points that the rows of ``coefficients`` give."""
         return coefficients @ self._values - np.outer(coefficients.sum(axis=1), self._offset)
+
+    def differences(self, means: Array, coefficients: Array) -> Array:
+        """(K, D) the sums of the points' differences from each mean."""
+        return self.pull(coefficients) - self.over_rows(coefficients) * means
 
     def totals(self) -> tuple[Array, Array, Array]:
         return self.weights.sum(), self.pull(self.weights[None])[0], self.weights @ self.norms

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from ..._data.blocks import without_gaps
 from ..._data.rows import Block, DownweightedRows, Rows, add
 from ..._linalg.arrays import Array, ramp, ratio
 from ..._protocol.solver import Warnings
+from ..._protocol.spaces import Real
 from ...exceptions import DataWarning
 from .cells import Cells, Merging, lost_likelihood, split
 from .points import Points, squared_norms
@@ -28,9 +30,9 @@ _RECENTRINGS = 6
 _FAR_COMPONENTS = (10, 1_000_000)
 
 
-def _histogram(points: Points) -> Array:
+def _histogram(cut: Cut, points: Points) -> Array:
     """Each row is shared between two bins, so that the sums are continuous."""
-    norms, weights = points.norms, points.weights
+    norms, weights = cut.norms(points), points.weights
     if points.spreads is not None:  # two distances, with the variance of those of a cell's rows
         deviation = np.sqrt((4 * norms - 2 * points.spreads) * points.spreads / points.n_features)
         norms, weights = np.r_[norms - deviation, norms + deviation], np.r_[weights, weights] / 2
@@ -67,14 +69,21 @@ class Cut(NamedTuple):
 
     centre: Array
     variance: float  # a rough total, for `Points`
+    variances: Array | None = None  # (D,) of the observed cells, if any row has gaps
     limit: float = np.inf
     verdict: Verdict | None = None
 
     def points(self, block: Block) -> Points:
         return Points(self.centre, self.variance, block)
 
+    def norms(self, points: Points) -> Array:
+        """A gap adds its column's variance, or whole rows would look far among those with gaps."""
+        if points.observed is None or self.variances is None:
+            return points.norms
+        return points.norms + (1 - points.observed) @ self.variances
+
     def near(self, points: Points) -> Array:
-        return np.clip(2 - points.norms / self.limit, 0, 1)
+        return np.clip(2 - self.norms(points) / self.limit, 0, 1)
 
     def kept(self, block: Block) -> Array:
         if self.limit == np.inf:
@@ -94,22 +103,41 @@ class Cut(NamedTuple):
         return DownweightedRows.of(block.weights, self.kept(block))
 
 
-def _raw_totals(block: Block) -> tuple[Array, Array, Array]:
-    values, weights = block
+def _raw_totals(block: Block) -> tuple[Array, ...]:
+    (values, missing), weights = without_gaps(block.values), block.weights
     step = max(1, len(weights) // 256)  # the variance only decides how to centre
     sampled = weights[::step] @ squared_norms(values[::step]), weights[::step].sum()
-    return weights.sum(), weights @ values, np.array(sampled)
+    seen = weights.sum() if missing is None else weights @ ~missing
+    return weights.sum(), seen, weights @ values, np.array(sampled)
 
 
-def _centre(rows: Rows, carried: Cells | None) -> tuple[float, Array, float]:
-    """The weight, the mean, and a rough total variance."""
+def _column_squares(centre: Array, block: Block) -> Array:
+    points = Points(centre, 0.0, block)
+    return points.power_sums(0 * centre[None], block.weights[None])[1][0]
+
+
+def _without_empty_rows(block: Block) -> Block:
+    return Block(block.values, block.weights * Real().row_sizes(block.values))
+
+
+def _centre(rows: Rows, carried: Cells | None, last: Array = 0.0) -> tuple[float, Cut]:
+    """The weight, and a cut that keeps all rows. An empty column keeps its ``last`` centre."""
     totals = rows.sum(_raw_totals)
     if carried is not None:
-        count, first, (square, _) = _raw_totals(Block(carried.means, carried.counts))
-        totals = add(totals, (count, first, np.array([square + carried.squares.sum(), count])))
-    count, first, (square, sampled) = totals
-    centre = first / count
-    return float(count), centre, square / sampled - centre @ centre if sampled else 0.0
+        count, _, first, (square, _) = _raw_totals(Block(carried.means, carried.counts))
+        square += carried.squares.sum()
+        totals = add(totals, (count, count, first, np.array([square, count])))
+    count, seen, first, (square, sampled) = totals
+    centre = np.where(seen > 0, ratio(first, seen), last)
+    if not np.ndim(seen):
+        return float(count), Cut(centre, square / sampled - centre @ centre if sampled else 0.0)
+    squares = rows.sum(partial(_column_squares, centre))
+    if carried is not None:
+        squares += carried.counts @ (carried.means - centre) ** 2 + carried.squares.sum() / len(
+            centre
+        )
+    variances = ratio(np.maximum(squares, 0), seen)
+    return float(count), Cut(centre, variances.sum(), variances)
 
 
 def _part(cut: Cut, far: bool, points: Points) -> Points:
@@ -125,6 +153,10 @@ class MixtureScreening(NamedTuple):
     n_rows: float  # outliers included
     # Pseudo-points nearer the centre than this are never taken for outliers.
     radius: float
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.cut.variances is not None
 
     @property
     def clusters(self) -> Cells | None:
@@ -150,19 +182,22 @@ def screen(
 
     ``leeway`` multiplies the squared radius, and may be infinite.
     """
-    n_rows, centre, variance = _centre(rows, carried)
+    n_rows, latest = _centre(rows, carried)
+    if latest.variances is not None:
+        rows = rows.map(_without_empty_rows)
+        n_rows, latest = _centre(rows, carried)
     count = n_rows
     for _ in range(_RECENTRINGS):
-        cut, gone = Cut(centre, variance), carried and carried.moved(-centre)
-        points = rows.map(cut.points)
-        histogram = points.sum(_histogram)
+        cut, (centre, variance, *_) = latest, latest
+        points, gone = rows.map(cut.points), carried and carried.moved(-centre)
+        histogram = points.sum(partial(_histogram, cut))
         largest = 2 ** _OCTAVES[np.flatnonzero(histogram)[-1]]
-        limit = _limit(add(histogram, gone and _histogram(gone.points())))
+        limit = _limit(add(histogram, gone and _histogram(cut, gone.points())))
         if largest <= leeway * limit:
             radius = np.sqrt(max(0.6 * limit, largest) if limit < np.inf else largest)
             return MixtureScreening(cut, rows, points, centre, variance, n_rows, radius)
         cut, before = cut._replace(limit=leeway * limit), count
-        count, centre, variance = _centre(rows.map(cut.clean), carried)
+        count, latest = _centre(rows.map(cut.clean), carried, centre)
         if abs(count - before) < 0.01:
             break
     if n_rows - count > (1.5 if carried is None else 0.01):
@@ -172,11 +207,12 @@ def screen(
         far = split(points.map(partial(_part, cut, True)), n_features, n_far)
         cut = cut._replace(verdict=judge(near, far, n_components))
     rows = rows.map(cut.clean)
-    _, centre, variance = _centre(rows, carried)
+    centre, variance, *_ = _centre(rows, carried, centre)[1]
     points = rows.map(partial(Points, centre, variance))
     reach = 0.6 * limit
     if cut.verdict and cut.verdict.restored.any():
-        reach = max(reach, 2 ** _OCTAVES[np.flatnonzero(points.sum(_histogram))[-1]])
+        histogram = points.sum(partial(_histogram, cut))
+        reach = max(reach, 2 ** _OCTAVES[np.flatnonzero(histogram)[-1]])
     return MixtureScreening(cut, rows, points, centre, variance, n_rows, np.sqrt(reach))
 
 

@@ -5,14 +5,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import repeat
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
+from ..._data.blocks import block_slices
 from ..._data.rows import Block
 from ..._linalg.arrays import Array, chunks, convert_covariances
 from ..._protocol.parameters import Axes, Parameters
+from .gaps import Conditional
 from .points import Points
 
 SHAPES = ("spherical", "diag", "tied", "full")
@@ -108,8 +112,13 @@ class Density:
         heights = logs * self.means.shape[1] if shape == "spherical" else logs.sum(axis=-1)
         self.heights = heights.reshape(-1, 1)
 
+    def view(self, points: Points) -> View:
+        if points.observed is None:
+            return View(self, points)
+        return (_Correlated if self.shape in ("tied", "full") else _Independent)(self, points)
+
     def distances(self, points: Points) -> Array:
-        """(K, N) squared Mahalanobis distances."""
+        """(K, N) squared Mahalanobis distances. Points that may have gaps need `view`."""
         if self.shape == "spherical":
             distances = points.squared_distances(self.means)
             distances *= self.factors[:, None] ** 2
@@ -124,18 +133,96 @@ class Density:
         return distances
 
 
-def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
-    """Responsibilities, (N, K), and each row's log-density."""
+class View:
+    """Some points, as each Gaussian sees them. This one is for points with no gaps."""
+
+    def __init__(self, density: Density, points: Points) -> None:
+        self._density, self._points = density, points
+        # Of the observed cells: (K, N), then (K, N) or (K, 1), then their number.
+        self.distances: Array = density.distances(points)
+        self.heights: Array = density.heights
+        self.sizes: Array = points.n_features
+
+    def posterior(self) -> tuple[Array, Array]:
+        """(K, N) responsibilities, and log-densities. This uses up ``distances``."""
+        joint = self.distances
+        joint *= -0.5
+        joint += self._density.log_weights - self.heights / 2
+        return normalized(joint)
+
+    def completed(self, part: slice) -> Iterator[Array]:
+        """Consecutive points, with what each component in turn expects in their gaps."""
+        return repeat(self._points.dense(part), len(self._density.means))
+
+    def unseen(self, members: Array) -> Array:
+        """The scatter that the gaps hide, around what is expected there, summed with weights."""
+        return 0.0
+
+
+class _Independent(View):
+    def __init__(self, density: Density, points: Points) -> None:
+        super().__init__(density, points)
+        self._variances = convert_covariances(density.factors**-2, 2, points.n_features)
+        self.heights = points.over_cells(np.log(2 * np.pi * self._variances))
+        self.sizes = points.n_features - points.gaps.counts
+
+    def completed(self, part: slice) -> Iterator[Array]:
+        values, missing = self._points.dense(part), self._points.gaps.missing[part]
+        return (values + missing * mean for mean in self._density.means)
+
+    def unseen(self, members: Array) -> Array:
+        hidden = np.maximum(members.sum(axis=1)[:, None] - self._points.over_rows(members), 0)
+        n_axes = self._density.factors.ndim
+        return convert_covariances(hidden * self._variances, n_axes, self._points.n_features)
+
+
+class _Correlated(View):
+    def __init__(self, density: Density, points: Points) -> None:
+        self._density, means, width = density, density.means, points.n_features
+        self._given = Conditional(points.dense(np.s_[:]), points.gaps, means, density.factors)
+        self.heights = density.heights - self._given.heights
+        self.sizes = width - points.gaps.counts
+        # The expected values are those that add nothing to the distance of the observed cells.
+        self.distances = np.empty((len(means), len(points.weights)))
+        factors = np.broadcast_to(density.factors, (len(means), width, width))
+        for part in chunks(len(points.weights), width):
+            for k, values in enumerate(self.completed(part)):
+                whitened = (values - means[k]) @ factors[k]
+                self.distances[k, part] = np.einsum("nd,nd->n", whitened, whitened)
+
+    def completed(self, part: slice) -> Iterator[Array]:
+        return self._given.completed(part)
+
+    def unseen(self, members: Array) -> Array:
+        return self._given.scatters(members)
+
+
+def _views(shape: str, parameters: Mapping[str, Array], X: Array) -> Iterator[tuple[View, Array]]:
+    """For each block of ``X``, its view, and the centre that it is around."""
     centre = parameters["weights"] @ parameters["components"]
     density = Density(shape, {**parameters, "components": parameters["components"] - centre})
     covariances = per_component(shape, parameters)
     variances = convert_covariances(covariances, min(covariances.ndim, 2), len(centre))
-    points = Points(centre, len(centre) * variances.min(), Block(X, np.ones(X.shape[0])))
-    joint = density.distances(points)
-    joint *= -0.5
-    joint += density.log_weights - density.heights / 2
-    responsibilities, densities = normalized(joint)
-    return np.ascontiguousarray(responsibilities.T), densities
+    for part in (not sp.issparse(X) and block_slices(X)) or [None]:
+        rows = X if part is None else X[part]
+        block = Block(rows, np.ones(rows.shape[0]))
+        yield density.view(Points(centre, len(centre) * variances.min(), block)), centre
+
+
+def posterior(shape: str, parameters: Mapping[str, Array], X: Array) -> tuple[Array, Array]:
+    """Responsibilities, (N, K), and the log-density of each row's observed cells."""
+    found = [view.posterior() for view, _ in _views(shape, parameters, X)]
+    shares, densities = (np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
+    return np.ascontiguousarray(shares.T), densities
+
+
+def imputed(shape: str, parameters: Mapping[str, Array], X: Array) -> Array:
+    """Dense rows, with the mixture's conditional mean in each gap."""
+    expected = []
+    for view, centre in _views(shape, parameters, X):
+        pairs = zip(view.posterior()[0], view.completed(np.s_[:]), strict=True)
+        expected.append(centre + sum(shares[:, None] * values for shares, values in pairs))
+    return np.where(np.isnan(X), np.concatenate(expected), X)
 
 
 def draw(

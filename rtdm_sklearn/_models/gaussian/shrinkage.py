@@ -6,6 +6,7 @@ covers columns that seldom vary, and a last factor allows for new rows lying fur
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.special import expit, logit
 
 from ..._data.rows import Rows
 from ..._linalg.arrays import Array, chunks, convert_covariances, ratio
-from .expectation import Clusters, Influence, left_out
+from .expectation import Clusters, EStep, Influence, left_out
 from .points import Points
 from .shapes import inverse_factors
 
@@ -159,44 +160,58 @@ class _Candidates:
         )
         self._heights = heights[:, None] - np.log(self._precisions).sum(axis=2)
 
-    def costs(self, points: Points, held: Any) -> tuple[Array, Any]:
-        """A sweep's step: the left-out rows' weight, log-determinants and distances, (3, B, A)."""
+    def costs(self, step: EStep, points: Points, held: Any) -> tuple[Array, Any]:
+        """A sweep's step: the left-out rows' entries, log-determinants and distances, (3, B, A).
+
+        Gaps cost what the Gaussians of ``step`` expect of them, as in an M-step.
+        """
         shares = ratio(held.shares, np.minimum(points.weights, 1))
-        total = np.zeros((3, *self._heights.shape[1:]))
-        for k, mean in enumerate(self._evidence.clusters.means):
+        members = np.maximum(shares - 0.02, 0) * points.weights
+        total, sizes = (
+            np.zeros((3, *self._heights.shape[1:])),
+            np.full(len(shares.T), points.n_features),
+        )
+        completed: Any = [None] * len(shares)
+        if points.observed is not None:
+            view = step.density.view(points)
+            completed, sizes = view.completed(np.s_[:]), view.sizes
+            unseen = view.unseen(members)[:, None] / step.widening
+            squares = np.sum(unseen @ self._axes * self._axes, axis=2)
+            total[1] += np.einsum("kbd,kbda->ba", squares, self._precisions)
+        for k, values in enumerate(completed):
             moved = _influence(self._evidence, k, self.rows, self._weakenings)
-            inside = np.flatnonzero(shares[k] > 0.02)
+            mean, inside = self._evidence.clusters.means[k], np.flatnonzero(shares[k] > 0.02)
             for part in chunks(len(inside), len(mean), 1 << 18):
                 rows = inside[part]
-                weights = (shares[k, rows] - 0.02) * points.weights[rows]
-                own = held.shares[k, rows]
-                squares = np.square((points.dense(rows) - mean) @ self._axes[k])
+                weights, own = members[k, rows], held.shares[k, rows]
+                differences = (points.dense(rows) if values is None else values[rows]) - mean
+                squares = np.square(differences @ self._axes[k])
                 found, along, overall = left_out(squares @ self._precisions[k], own[:, None], moved)
-                total[0] += weights.sum()
+                total[0] += weights @ sizes[rows]
                 total[1] += weights.sum() * self._heights[k] + weights @ np.log(along)
-                total[1] += len(mean) * weights @ np.log(overall)
+                total[1] += sizes[rows] * weights @ np.log(overall)
                 total[2] += weights @ found
         return total, held
 
 
 def choose(
-    shape: str, evidence: Scatters, fourth: Array, last: Shrinkage, points: Rows, held: Any
+    step: EStep, evidence: Scatters, fourth: Array, last: Shrinkage, points: Rows, held: Any
 ) -> Shrinkage:
-    """A step from ``last``, whose ridge is kept. ``held`` is the E-step's state beside the rows."""
+    """A move from ``last``, whose ridge is kept. ``held`` is what ``step`` left beside the rows."""
+    shape = step.density.shape
     if shape == "diag":
         return _choose_diagonal(evidence, fourth, last.ridge)
     odds = np.clip(logit(last.weakening), -_ODDS_BOUND, _ODDS_BOUND)
     candidates = _Candidates(shape, evidence, expit(odds + _STEPS), last.ridge)
-    weight, heights, distances = points.sweep(candidates.costs, held)[0]
-    n_entries = weight * fourth.shape[1]
+    n_entries, heights, distances = points.sweep(partial(candidates.costs, step), held)[0]
     factors = np.maximum(ratio(distances, n_entries), 1)
     costs = (heights + n_entries * np.log(factors) + distances / factors) / 2
     costs += _FLAT_NATS * (candidates.rows < _ROWS[0])
     log_rows, (down, same, up) = _expected(costs, np.log(candidates.rows))
     # The vertex of the parabola, under a prior of one nat a step that favours staying.
-    step = _STEPS[2] * np.clip((down - up) / (2 * max(down + up - 2 * same, 0) + 1), -1, 1)
+    move = _STEPS[2] * np.clip((down - up) / (2 * max(down + up - 2 * same, 0) + 1), -1, 1)
     rows, factor = (
-        float(np.exp(np.interp(step, _STEPS, logs)))
+        float(np.exp(np.interp(move, _STEPS, logs)))
         for logs in (log_rows, _expected(costs, np.log(factors))[0])
     )
-    return Shrinkage(rows, float(expit(odds + step)), last.ridge, factor)
+    return Shrinkage(rows, float(expit(odds + move)), last.ridge, factor)

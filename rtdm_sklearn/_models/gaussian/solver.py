@@ -88,12 +88,10 @@ class MixtureSolver(Solver[MixtureData]):
         if self.model._sets_order:
             return InitialFit(data, None)
         data, found, cause = self._decompose(data)
-        if found is None or self._shape != "spherical":  # spheres are then only a start
-            return InitialFit(
-                replace(data, starts=(found,) if found else ()),
-                None,
-                cause * (self._shape == "spherical"),
-            )
+        is_a_start = self._shape != "spherical" or data.has_gaps  # moments assume whole spheres
+        if found is None or is_a_start:
+            data = replace(data, starts=(found,) if found else ())
+            return InitialFit(data, None, "" if is_a_start else cause)
         size, n_features, signal = self.model.n_components, len(data.centre), data.signal
         # Noise hides lost rank. With no clear direction at all, no fit can be told from another.
         weak = size > 1 and data.has_clear_signal and signal[-1] < _WEAK_SIGNAL
@@ -129,6 +127,8 @@ class MixtureSolver(Solver[MixtureData]):
                 found.append(starts.in_standard_units(data, size))
             if self._shape == "full":
                 found.append(starts.by_merging_shapes(data, size, cells))
+        if data.has_gaps:
+            found = [start and starts.on_observed_cells(data, start) for start in found]
         return [Start(self._shaped(*start.values())) for start in found if start]
 
     def rearranged(
@@ -195,7 +195,7 @@ class MixtureSolver(Solver[MixtureData]):
         n_features = len(data.centre)
         score = self._em(data).log_likelihood(plain) / data.count
         lost = score - self._em(data).log_likelihood(parameters) / data.count
-        one_cluster = -n_features / 2 * (np.log(2 * np.pi * max(data.variance, data.floor)) + 1)
+        one_cluster = -data.width / 2 * (np.log(2 * np.pi * max(data.variance, data.floor)) + 1)
         # The plain fit owes this much of its likelihood to overfitting.
         overfit = (
             count_parameters(len(plain.weights), n_features, self.model.covariance_type)

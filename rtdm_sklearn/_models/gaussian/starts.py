@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._linalg.arrays import Array, normalize, ratio
+from ..._linalg.arrays import Array, convert_covariances, normalize, ratio
 from ..._protocol.parameters import Parameters
 from .cells import Cells, Merging, lost_by_shapes, merge, split
 from .data import MixtureData
@@ -26,6 +26,8 @@ _MANY_FEATURES = 10
 _AMPLE_ROWS = 1000.5
 # Fixed: the share of a sphere that keeps the pooled covariance of cells invertible.
 _ROUNDING = 0.1
+# Fixed: a cluster that has far less than this weight in a column keeps its mean there.
+_BORROWED = 1e-3
 
 
 def _from_cells(data: MixtureData, cells: Cells, pooled: bool = True) -> Parameters:
@@ -73,7 +75,7 @@ def by_merging_shapes(data: MixtureData, size: int, cells: Cells) -> Parameters 
     width = len(data.centre)
     if len(cells.counts) <= size or data.carried or data.count < size * width:
         return None
-    pooled = max(cells.squares.sum() / data.count / width, data.floor) * np.eye(width)
+    pooled = max(cells.squares.sum() / data.count / data.width, data.floor) * np.eye(width)
     alike = shaped("tied", cells.means, normalize(cells.counts), pooled)
     sums = data.screening.points.sweep(EStep(Density("tied", alike)), None)[0]
     counts, means, scatters = sums.clusters(cells.means)
@@ -107,6 +109,30 @@ def in_standard_units(data: MixtureData, size: int) -> Parameters | None:
 def with_far_clusters(data: MixtureData, size: int) -> Parameters | None:
     far = data.screening.clusters
     return far and _from_cells(data, merge(far, size), pooled=False)
+
+
+def _observed_sums(density: Density, points: Points) -> Array:
+    members = density.view(points).posterior()[0] * points.weights
+    first, second, _ = points.power_sums(density.means, members)
+    return np.array([points.over_rows(members) + 0 * first, first, second])
+
+
+def on_observed_cells(data: MixtureData, start: Parameters) -> Parameters:
+    """``start``, with the mean and variance of each cluster's observed cells in each column.
+
+    EM would take many rounds to get there in a column that is mostly gaps.
+    """
+    given, width = start["covariances"], len(data.centre)
+    density = Density(("spherical", "diag", "full")[given.ndim - 1], data.centred(start))
+    seen, first, second = data.screening.points.sum(partial(_observed_sums, density))
+    moves = first / (seen + _BORROWED)
+    squares = np.maximum(second - first * moves, 0)
+    pooled = ratio(squares.sum(axis=0), seen.sum(axis=0))
+    covariances = variances = np.maximum((squares + pooled) / (seen + 1), data.floor)
+    if given.ndim == 3:
+        units = np.sqrt(variances / convert_covariances(given, 2, width))
+        covariances = given * units[:, :, None] * units[:, None]
+    return start.replace(components=start.components + moves, covariances=covariances)
 
 
 def check_given(means: Any, weights: Any, size: int, n_features: int) -> None:

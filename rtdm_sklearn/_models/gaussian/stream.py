@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from operator import methodcaller, sub
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from ..._protocol.stream import (
 from .cells import CELLS_PER_COMPONENT, Cells, Merging, lost_likelihood
 from .data import MixtureData, sample
 from .em import GaussianState
-from .expectation import Clusters, EStep, Sums
+from .expectation import Clusters, EStep
 from .moments import GaussianSubspace, centralize, find_subspace, residuals
 from .points import GaussianSketch, Points
 from .screening import Cut, MixtureScreening, screen
@@ -64,13 +64,19 @@ def _inliers(screening: MixtureScreening, block: Block) -> Points:
     return Points(screening.centre, screening.variance, Block(block.values, weights))
 
 
+def _has_gaps(summary: Summary | None) -> bool:
+    return summary is not None and "has_gaps" in summary
+
+
 def _fold(update: Update, rows: Rows, n_components: int, leeway: float) -> Folded:
     screening, summary = _screen(update, n_components, leeway), update.before.summary
     centre, points = screening.centre, rows.map(partial(_inliers, screening))
     if summary is not None:
         points = JoinedRows(points, CentralMoments.from_summary(summary).around(centre))
     subspace = find_subspace(points, summary_rank(n_components, len(centre)))
+    has_gaps = screening.has_gaps or _has_gaps(summary)
     summary = CentralMoments.of(subspace, points, centre).to_summary()
+    summary |= {"has_gaps": True} if has_gaps else {}
     return Folded(summary, set_aside=partial(_is_outlier, screening.cut))
 
 
@@ -87,7 +93,7 @@ def _prepare(update: Update, after: Stream, n_components: int, leeway: float) ->
     moments: Rows = LocalRows([CentralMoments.from_summary(after.summary).around(data.centre)])
     if after.buffer is not None:
         moments = JoinedRows(moments, _inliers(screening, after.buffer))
-    return replace(data, moments=moments)
+    return replace(data, moments=moments, has_gaps=data.has_gaps or _has_gaps(after.summary))
 
 
 def _leaving(data: MixtureData, step: EStep, held: Block | None) -> Clusters:
@@ -96,7 +102,7 @@ def _leaving(data: MixtureData, step: EStep, held: Block | None) -> Clusters:
     sums = screening.points.sweep(step, None)[0]
     if held is not None:
         kept = Points(screening.centre, screening.variance, screening.cut.clean(held))
-        sums = Sums(*map(sub, sums, step(kept, None)[0]))
+        sums = sums.less(step(kept, None)[0])
     return sums.clusters(step.density.means)
 
 
@@ -105,7 +111,8 @@ def _carry(
 ) -> Summary:
     """The carried cells, with new ones for the rows that leave."""
     found = state.clusters if state and held is None else None
-    found = found or _leaving(data, EStep(density), held)
+    widening = state.shrinkage.factor if state else 1.0
+    found = found or _leaving(data, EStep(density, widening=widening), held)
     found = Clusters(*(field[found.counts > 1e-9 * data.count] for field in found))
     if data.carried:
         found = Clusters(*map(np.concatenate, zip(found, data.carried, strict=True)))
@@ -227,10 +234,9 @@ class MixtureStreamer(Streamer):
         return _prepare(update, after, self.model.n_components, self.model.leeway)
 
     def summarize(self, data: MixtureData) -> Summary | None:
-        return (
-            data.subspace
-            and CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
-        )
+        if data.subspace is None or data.has_gaps:  # rows drawn from the answer will serve better
+            return None
+        return CentralMoments.of(data.subspace, data.moments, data.centre).to_summary()
 
     def carry(self, data: MixtureData, answer: Round, held: Block | None) -> Summary | None:
         density = Density(self.model.covariance_type, data.centred(answer.parameters))
