@@ -70,6 +70,10 @@ class Simplices(Simplex):
     def totals(self, components: Array) -> Array:
         return self.repeated(self.sums(components))
 
+    def _estimated(self, counts: Array, added: float) -> Array:
+        """Distributions from the counts of a few rows, with ``added`` more for each column."""
+        return (counts + added) / self.totals(counts + added)
+
     def _shares(self, scale: Scale) -> Array:
         """(D,) the share of all answers that each column's block holds."""
         return self.totals(scale.mean) + 1e-9 / len(self.sizes)

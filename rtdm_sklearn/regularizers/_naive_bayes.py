@@ -112,8 +112,8 @@ def spread_over_answers(context: Context) -> tuple[Array, Array, None]:
     says = np.geomspace(min(weights.sum() / context.n_samples, 1), 1, _ANSWER_ROUNDS)
     for say in [0.0, *says]:
         say = np.where(is_spare, 1, say)
-        total = given + say[:, None] * counts + _ANSWER_COUNT
-        components, sizes = total / context.space.totals(total), own.sum(axis=0) + say * rows
+        components = context.space._estimated(given + say[:, None] * counts, _ANSWER_COUNT)
+        sizes = own.sum(axis=0) + say * rows
         shares = partial(
             _answer_opinions, components, normalize(sizes / np.maximum(say, says[0]) + 1)
         )

@@ -9,6 +9,7 @@ import autograd.numpy as anp
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from .._data.intervals import rebinned
 from .._estimator import MomentEstimator
 from .._linalg.arrays import Array, normalize
 from .._linalg.autodiff import section
@@ -29,6 +30,10 @@ _LEAST_WORDS = 0.1
 def _aligned(
     prior: Prior, n_features: int, names: Array | None, space: Space
 ) -> tuple[Prior, Array]:
+    if isinstance(space, Simplices) and names is not None and prior.feature_names is not None:
+        if len(prior.feature_names) == prior.components.shape[1]:  # or `align` refuses them
+            moved, renamed = rebinned(prior.components, list(prior.feature_names), names)
+            prior = prior._replace(components=moved, feature_names=renamed)
     own, columns = align(prior.feature_names, prior.components.shape[1], n_features, names, OWNER)
     rows = prior.components[:, own]
     if not isinstance(space, Simplex):
@@ -85,7 +90,8 @@ class Transfer(SimpleRegularizer):
         ``-sum(prior * log(A))``. "auto" is the latter for topics and the former for mixtures.
     feature_names : array-like of str, optional
         Names of the prior's columns, if it does not bring its own. When the data have names too,
-        columns are matched by name, and only shared ones count.
+        columns are matched by name, and only shared ones count. For latent classes, a numeric
+        column's distribution is moved onto the bins of the new table.
     """
 
     def __init__(self, prior: Any, *, loss: str = "auto", feature_names: Any = None) -> None:

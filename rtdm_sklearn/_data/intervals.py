@@ -1,0 +1,67 @@
+"""The names of a numeric column's bins, by which two models with other bins can be compared."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .._linalg.arrays import Array
+
+_NUMBER = r"-?(?:inf|[\d.]+(?:e[-+]\d+)?)"
+_BIN = re.compile(rf"(.*)=\[{_NUMBER}, ({_NUMBER})\)", re.DOTALL)
+_VALUE = re.compile(rf"(.*)=({_NUMBER})", re.DOTALL)
+# Fixed: a name gives each edge to within this share of the narrowest bin beside it.
+_PRECISION = 0.01
+
+
+def interval_names(edges: Array) -> Array:
+    """Such as "[-inf, 2.5)", "[2.5, 4)" and "[4, inf)"."""
+    widths = np.diff(edges, prepend=-np.inf, append=np.inf)
+    digits = np.ceil(-np.log10(2 * _PRECISION * np.minimum(widths[:-1], widths[1:])))
+    rounded = (round(float(edge), int(n)) for edge, n in zip(edges, digits, strict=True))
+    texts = ["-inf", *(repr(edge + 0.0).removesuffix(".0") for edge in rounded), "inf"]
+    return np.array([f"[{low}, {high})" for low, high in pairwise(texts)], dtype=object)
+
+
+def _columns(names: Sequence[str], pattern: re.Pattern[str]) -> dict[str, tuple[Array, Array]]:
+    """For each column whose names have this pattern: their places, and the number in each."""
+    found = defaultdict(list)
+    for place, name in enumerate(names):
+        if match := pattern.fullmatch(str(name)):
+            found[match[1]].append((float(match[2]), place))
+    pairs = {column: np.array(sorted(own)).T for column, own in found.items()}
+    return {column: (places.astype(int), ends) for column, (ends, places) in pairs.items()}
+
+
+def _partitions(names: Sequence[str]) -> tuple[dict[str, tuple[Array, Array]], set[str]]:
+    """Each numeric column's places and inner edges; and those columns that really have bins."""
+    bins = {c: own for c, own in _columns(names, _BIN).items() if np.isinf(own[1][-1])}
+    found = {column: (places, ends[:-1]) for column, (places, ends) in bins.items()}
+    for column, (places, values) in _columns(names, _VALUE).items():
+        found.setdefault(column, (places, (values[1:] + values[:-1]) / 2))
+    return {column: own for column, own in found.items() if len(own[1])}, set(bins)
+
+
+def rebinned(rows: Array, names: Sequence[str], wanted: Sequence[str]) -> tuple[Array, Array]:
+    """``rows`` and their ``names``, with each numeric column shared out over the ``wanted`` bins.
+
+    On one side, the column may have had so few values that they were categories.
+    """
+    (old, had_bins), (new, has_bins) = _partitions(names), _partitions(wanted)
+    kept, parts, added = np.ones(len(names), bool), [], list[str]()
+    for column in sorted((had_bins | has_bins) & old.keys() & new.keys()):
+        (places, edges), (goals, cuts) = old[column], new[column]
+        below = np.cumsum(rows[:, places], axis=1)
+        # An open bin is taken to be as wide as the average one.
+        width = np.ptp(np.r_[edges, cuts]) / len(edges) or 1.0
+        ends = np.r_[edges[0] - width, edges, edges[-1] + width]
+        moved = [np.r_[np.interp(cuts, ends, np.r_[0, own]), own[-1]] for own in below]
+        parts.append(np.maximum(np.diff(moved, prepend=0), 1e-6 * rows[:, places].min()))
+        kept[places] = False
+        added += [wanted[goal] for goal in goals]
+    others = np.asarray(names, dtype=object)[kept]
+    return np.hstack([rows[:, kept], *parts]), np.array([*others, *added], dtype=object)
