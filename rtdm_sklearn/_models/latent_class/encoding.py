@@ -5,26 +5,37 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._data.tables import Category, Column, as_array, as_category, as_frame, in_natural_order
+from ..._data.blocks import Source, check_weights
+from ..._data.intervals import interval_names
+from ..._data.tables import (
+    Category,
+    Column,
+    as_array,
+    as_category,
+    as_frame,
+    columns_of,
+    in_natural_order,
+    warn_of_case,
+)
 from ..._linalg.arrays import Array, Sparse
 from ...exceptions import DataWarning
+from .bins import Bins
+from .kinds import CATEGORY, FEW, NUMBER, Tally, as_numbers, check_categories, checked_numbers, guessed
 
-# Fixed, as documented: up to the first number, any distinct values are categories. Beyond it, they
-# must be whole, and repeat on average. Beyond the second, the user must list them.
-_FEW, _MOST = 20, 1000
 # Fixed: the categories that a warning names.
 _N_NAMED = 8
 # Fixed: a long table has so many columns. Two of them repeat a pair of values less than a tenth as
 # often as chance would, where chance would do so this many times.
 _LONG_WIDTHS = range(3, 7)
 _SURE_REPEATS = 20
+# Fixed, as documented: a new rater is taken for any one of so many busiest raters.
+_STAND_INS = 20
 
 
 def as_table(X: Any) -> Any:
@@ -43,13 +54,17 @@ def as_table(X: Any) -> Any:
     return X
 
 
+def named_columns(table: Any, names: Sequence[str]) -> dict[str, Column]:
+    return dict(zip(names, columns_of(as_table(table)), strict=True))
+
+
 def refuse_long_table(columns: Sequence[Column], names: Sequence[str], n_rows: int) -> None:
     """In a table of tasks, workers and labels, a task and a worker hardly ever meet twice."""
     whole = [j for j, column in enumerate(columns) if len(column.rows) == n_rows]
     for pair in combinations(whole if len(columns) in _LONG_WIDTHS else (), 2):
         i, j = sorted(pair, key=lambda place: -len(columns[place].values))
         tasks, workers = columns[i].codes, columns[j].codes
-        if len(columns[i].values) <= _FEW:
+        if len(columns[i].values) <= FEW:
             continue
         chances = [_n_pairs(codes) / _n_pairs(0 * codes) for codes in (tasks, workers)]
         expected = np.prod(chances) * _n_pairs(0 * tasks)
@@ -67,47 +82,17 @@ def _n_pairs(codes: Array) -> float:
     return float(counts @ (counts - 1.0) / 2)
 
 
-@dataclass(frozen=True)
-class Tally:
-    """How many rows with weight give each answer of one column. Those of partitions add up."""
-
-    counts: Counter[Category]
-    has_own_order: bool
-
-    @classmethod
-    def of(cls, column: Column, weights: Array) -> Tally:
-        values = column.categories
-        counts = np.bincount(column.codes, weights[column.rows] > 0, len(values))
-        has_own_order = column.is_categorical and values != in_natural_order(values)
-        return cls(Counter(dict(zip(values, counts, strict=True))), has_own_order)
-
-    def __add__(self, other: Tally) -> Tally:
-        counts = self.counts.copy()
-        counts.update(other.counts)  # unlike a sum, this keeps the unused values in their places
-        return Tally(counts, self.has_own_order or other.has_own_order)
-
-
-def _check_categorical(name: str, found: Counter) -> None:
-    numbers = [value for value in found if isinstance(value, float)]
-    if np.isinf(numbers).any():
-        raise ValueError(f"Column {name!r} contains infinity. Make those cells missing (NaN).")
-    if len(found) > _MOST or (len(found) > _FEW and (numbers or len(found) > found.total() / 2)):
-        kind = "continuous" if numbers else "an identifier, a measurement or free text"
-        raise ValueError(
-            f"Column {name!r} has {len(found)} distinct values in {found.total():.0f} answers, so "
-            f"it looks {'' if numbers else 'like '}{kind}. Drop it, or cut it into a few bins. If "
-            "they really are categories, list them in categories."
-        )
-
-
-def learned(name: str, tally: Tally, known: Array) -> Array:
+def _learned(name: str, tally: Tally, known: Array, kind: str | None) -> Array:
     """A column's categories: those ``known``, and those now seen."""
     places = _places(known, 0)
-    new = Counter({v: n for v, n in tally.counts.items() if n and _place(places, v) < 0})
-    _check_categorical(name, new)
+    new = Counter({v: n for v, n in tally.new(()).items() if _place(places, v) < 0})
+    if np.inf in new or -np.inf in new:
+        checked_numbers(name, np.array([np.inf]))
+    if kind is None or tally.was_serial is not None:
+        check_categories(name, new)
     values = in_natural_order([*known, *new]) if new else [*known]
     if new and tally.has_own_order:
-        ranks = {str(value): rank for rank, value in enumerate(tally.counts)}
+        ranks = {str(value): rank for rank, value in enumerate(tally.values)}
         values.sort(key=lambda value: ranks.get(str(value), len(ranks)))
     return np.array(values, dtype=object)
 
@@ -143,14 +128,6 @@ def read_given(categories: Any, names: Sequence[str]) -> list[Array | None]:
     return lists
 
 
-def feature_names(names: Sequence[str], categories: Sequence[Array]) -> Array:
-    pairs = zip(names, categories, strict=True)
-    joined = [f"{name}={value}" for name, values in pairs for value in values]
-    if repeated := [name for name, count in Counter(joined).items() if count > 1]:
-        raise ValueError(f"Several columns give the name {repeated[0]!r}. Rename one of them.")
-    return np.array(joined, dtype=object)
-
-
 def _places(values: Array, first: int) -> dict[Category, int]:
     """A value is found as itself, or by its name: a file's 1 may be read as "1" another day."""
     pairs = enumerate(values, first)
@@ -161,30 +138,167 @@ def _place(places: dict[Category, int], value: Category) -> int:
     return places.get(value, places.get(str(value), -1))
 
 
-def one_hot(
-    columns: Sequence[Column],
-    names: Sequence[str],
-    categories: Sequence[Array],
-    weights: Array,
-) -> Sparse:
-    """Unknown answers count as missing, with a warning if their rows have ``weights``."""
-    rows, features, unseen, first = [], [], [], 0
-    for name, column, known in zip(names, columns, categories, strict=True):
-        places, values = _places(known, first), column.categories
-        found = np.array([_place(places, value) for value in values], np.intp)
-        own, first = found[column.codes], first + len(known)
-        if (found < 0).any():
-            lost = (own < 0) & (weights[column.rows] > 0)
-            unseen += [f"{name}={values[code]}" for code in np.unique(column.codes[lost])]
-        rows.append(column.rows[own >= 0])
-        features.append(own[own >= 0])
-    if unseen:
-        more = f" and {len(unseen) - _N_NAMED} more" * (len(unseen) > _N_NAMED)
-        message = (
-            "These categories were not seen in training, and count as missing: "
-            f"{', '.join(unseen[:_N_NAMED])}{more}. Check their spelling, or list them in the "
-            "argument categories."
+def _warn_of_unseen(unseen: list[str]) -> None:
+    more = f" and {len(unseen) - _N_NAMED} more" * (len(unseen) > _N_NAMED)
+    message = (
+        "These categories were not seen in training, and count as missing: "
+        f"{', '.join(unseen[:_N_NAMED])}{more}. Check their spelling, or list them in the "
+        "argument categories. If a column holds numbers, say so in column_kinds."
+    )
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+class Layout(NamedTuple):
+    """How a model reads its table. Each category, or bin, is one feature."""
+
+    names: Array
+    categories: list[Array]  # for a numeric column, the names of its bins
+    bins: dict[str, Bins]
+    n_answers: Array
+
+    @classmethod
+    def empty(cls) -> Layout:
+        return cls(np.empty(0, object), [], {}, np.empty(0))
+
+    @property
+    def spans(self) -> dict[str, slice]:
+        ends = np.cumsum([0, *map(len, self.categories)])
+        return {name: slice(*ends[j : j + 2]) for j, name in enumerate(self.names)}
+
+    @property
+    def feature_names(self) -> Array:
+        pairs = zip(self.names, self.categories, strict=True)
+        joined = [f"{name}={value}" for name, values in pairs for value in values]
+        if repeated := [name for name, count in Counter(joined).items() if count > 1]:
+            raise ValueError(f"Several columns give the name {repeated[0]!r}. Rename one of them.")
+        return np.array(joined, dtype=object)
+
+    def with_columns(self, names: Sequence[str]) -> Layout:
+        """With those of ``names`` that it lacks, still empty."""
+        known = set(self.names)
+        added = [name for name in names if name not in known]
+        return self._replace(
+            names=np.array([*self.names, *added], object),
+            categories=self.categories + [np.empty(0, object)] * len(added),
+            n_answers=np.r_[self.n_answers, np.zeros(len(added))],
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
-    cells = np.concatenate(rows), np.concatenate(features)
-    return sp.csr_array((np.ones(len(cells[0])), cells), (len(weights), first))
+
+    def _binned(self, j: int, tally: Tally) -> Bins | None:
+        name, known = self.names[j], self.categories[j]
+        values, weights = checked_numbers(name, tally.seen), tally.weights[tally.counts > 0]
+        if name in self.bins:
+            return self.bins[name].extended(values, weights)
+        if len(known):  # a stream's first chunks had so few values that they were categories
+            values = np.r_[checked_numbers(name, known), values]
+            weights = np.r_[np.full(len(known), (self.n_answers[j] or 1) / len(known)), weights]
+        return Bins.of(values, weights) if len(values) else None
+
+    def learned(
+        self, tallies: Sequence[Tally], kinds: Sequence[str | None], given: Sequence[Array | None]
+    ) -> Layout:
+        """After more rows. ``kinds`` and ``given`` hold what the user said of each column."""
+        kinds, names, known = list(kinds), self.names, self.categories
+        for j, name in enumerate(names):
+            if given[j] is not None and kinds[j] == NUMBER:
+                raise ValueError(f"Column {name!r} has categories, yet its kind is 'number'.")
+            kinds[j] = NUMBER if name in self.bins else kinds[j] if given[j] is None else CATEGORY
+        free = [j for j, kind in enumerate(kinds) if kind is None]
+        columns = ([each[j] for j in free] for each in (names, tallies, known))
+        for j, is_number in zip(free, guessed(*columns, NUMBER in kinds), strict=True):  # type: ignore[call-arg]
+            kinds[j] = NUMBER if is_number else None
+        found, bins, grown = list(known), {}, []
+        for j, (name, tally, listed) in enumerate(zip(names, tallies, given, strict=True)):
+            if kinds[j] == NUMBER:
+                if (own := self._binned(j, tally)) is not None:
+                    bins[name], found[j] = own, interval_names(own.edges)
+            elif listed is None:
+                found[j] = _learned(name, tally, known[j], kinds[j])
+                grown += [j] * (len(found[j]) > len(known[j]))
+            elif not len(known[j]):
+                found[j] = listed
+        warn_of_case(names[grown], [found[j] for j in grown])
+        return Layout(names, found, bins, self.n_answers + [t.weights.sum() for t in tallies])
+
+    def places_in(self, later: Layout) -> Array:
+        """Where each feature lies in a later layout of the same stream."""
+        places, spans, categories = [], later.spans, dict(zip(*later[:2], strict=True))
+        for name, values in zip(self.names, self.categories, strict=True):
+            if name in later.bins:
+                old = self.bins[name].means if name in self.bins else checked_numbers(name, values)
+                places += [*spans[name].start + later.bins[name].places(old)]
+            else:
+                own = _places(categories[name], spans[name].start)
+                places += [_place(own, value) for value in values]
+        return np.array(places)
+
+    def one_hot(self, columns: dict[str, Column], weights: Array) -> Sparse:
+        """Unknown answers count as missing, with a warning if their rows have ``weights``.
+
+        A column that the layout lacks is a new rater, whose answers the busiest raters share.
+        """
+        spans, categories = self.spans, dict(zip(self.names, self.categories, strict=True))
+        busiest = np.argsort(-self.n_answers, kind="stable")[:_STAND_INS]
+        stand_ins = self.names[busiest[self.n_answers[busiest] > 0]]
+        rows, features, shares, unseen = [], [], [], list[str]()
+        for name, column in columns.items():
+            counts, owners = weights[column.rows] > 0, [name] if name in spans else stand_ins
+            for owner in owners:
+                if owner in self.bins:
+                    used, numbers = np.unique(column.codes[counts]), np.zeros(len(column.values))
+                    numbers[used] = checked_numbers(name, column.values[used])
+                    found = spans[owner].start + self.bins[owner].places(numbers)
+                else:
+                    places = _places(categories[owner], spans[owner].start)
+                    found = np.array([_place(places, v) for v in column.categories], np.intp)
+                own = found[column.codes]
+                rows.append(column.rows[own >= 0])
+                features.append(own[own >= 0])
+                shares.append(1 / len(owners))
+            lost = np.unique(column.codes[(own < 0) & counts])
+            unseen += [f"{name}={as_category(value)}" for value in column.values[lost]]
+        if unseen:
+            _warn_of_unseen(unseen)
+        cells = np.concatenate(rows), np.concatenate(features)
+        shape = len(weights), sum(map(len, self.categories))
+        return sp.csr_array((np.repeat(shares, [*map(len, rows)]), cells), shape)
+
+    def guesses(
+        self, components: Array, shares: Array, names: Sequence[str], j: int, rows: Array
+    ) -> Array | None:
+        """For these rows of the column ``names[j]``: the likeliest category, or the mean."""
+        name, span = names[j], self.spans.get(names[j], slice(0, 0))
+        if span.start == span.stop:
+            return None
+        if name in self.bins:
+            return shares[rows] @ (components[:, span] @ self.bins[name].means)
+        categories = self.categories[list(self.names).index(name)]
+        return categories[np.argmax(shares[rows] @ components[:, span], axis=1)]
+
+    def log_densities(self, columns: dict[str, Column], n_rows: int) -> Array:
+        """Of each row's numbers, given their bins. That is the same in every class."""
+        total = np.zeros(n_rows)
+        for name, bins in self.bins.items():
+            column = columns[name]
+            logs = bins.log_densities(as_numbers(column.values))
+            total[column.rows] += np.nan_to_num(logs[column.codes])  # rows of no weight hold anything
+        return total
+
+
+def mean_terms(table: Any, sample_weight: Any, layout: Layout) -> Array:
+    """The weighted sum of `Layout.log_densities`, and the total weight."""
+    weights = check_weights(sample_weight, as_table(table).shape[0])
+    logs = layout.log_densities(named_columns(table, layout.names), len(weights))
+    return np.array([weights @ logs, weights.sum()])
+
+
+def refuse_empty_columns(layout: Layout, source: Source) -> None:
+    """In a table that is mostly gaps, as a crowd's is, a column may well be empty by chance."""
+    empty = layout.names[[not len(values) for values in layout.categories]].tolist()
+    if not empty or len(empty) == len(layout.names):
+        return
+    n_rows = source.rows.sum(lambda block: block.weights.sum())
+    if layout.n_answers.sum() > n_rows * (len(layout.names) - len(empty)) / 2:
+        raise ValueError(
+            f"The columns {empty[:_N_NAMED]} are empty in every row with weight. Drop them. If "
+            "they are questions that later rows will answer, list their answers in categories."
+        )

@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._answer import Answer
 from ..._data.arguments import check_flag
-from ..._data.blocks import check_weights
-from ..._data.tables import columns_of, is_dask, matched_columns, warn_of_case
+from ..._data.blocks import Source, check_weights
+from ..._data.filling import filled
+from ..._data.tables import is_dask, matched_columns
 from ..._docstrings import with_shared_parts
 from ..._estimator import Encoded, MomentEstimator
+from ..._fit.stream import widened
 from ..._linalg.arrays import Array
-from . import encoding
-from .encoding import Tally, as_table
+from ..._protocol.penalty import requires_y
+from ..._protocol.solver import Solver
+from ..._protocol.stream import Update
+from . import encoding, raters
+from .bins import Bins
+from .encoding import Layout, as_table, named_columns
+from .kinds import CATEGORY, NUMBER, Tally, read_kinds
 from .model import LatentClasses
+
+
+def _names(names: Any, count: int) -> Array:
+    found = np.array([f"x{j}" for j in range(count)] if names is None else names, object)
+    if len(set(found)) < count:
+        raise ValueError("X has two columns of one name. Rename or drop one.")
+    return found
 
 
 @with_shared_parts
 class RegularizedTensorLatentClass(MomentEstimator):
-    """Latent classes for a table of categories with gaps, regularized through pseudo-data.
+    """Latent classes for a table of categories, numbers and gaps, regularized by pseudo-data.
 
     Each row belongs to one class, and given that, its columns are independent. ``X`` is a pandas,
-    polars, pyarrow or dask table, or an array, of strings, categoricals, booleans or integer
-    codes. None, NaN, ``pd.NA`` and blank strings are missing, and so are the cells that a sparse
+    polars, pyarrow or dask table, or an array, of strings, categoricals, booleans or
+    numbers. None, NaN, ``pd.NA`` and blank strings are missing, and so are the cells that a sparse
     matrix does not store. Missing cells are left out of the likelihood.
+
+    A numeric column is cut into narrow bins. Each class has a histogram over them, which
+    refinement shrinks towards a bell curve as far as the rows allow. Scores are densities in the
+    column's own units.
 
     Parameters
     ----------
@@ -40,8 +62,14 @@ class RegularizedTensorLatentClass(MomentEstimator):
         frequent categories, and for raters, what the other raters call that class.
     categories : "auto", list of lists or mapping, default="auto"
         Each column's categories, or those of some columns by name. "auto" takes those that the
-        training rows use: sorted, or in a categorical column's own order. It refuses a column of
-        more than 20 values if some are fractional or most are unique, and any of more than 1000.
+        training rows use: sorted, or in a categorical column's own order.
+    column_kinds : {"auto", "category", "number"} or mapping, default="auto"
+        How to read all columns, or some of them by name. "auto" reads a column of more than 20
+        distinct numbers as numbers, and any other as categories. In a table with no other
+        numbers, whole ones that repeat are codes for categories. Identifiers are refused.
+    raters : bool, default=False
+        Whether each column holds one rater's labels. The classes are then named by those labels,
+        which ``predict`` returns. Later tables may lack some raters, and have new ones.
     one_hot : bool, default=False
         Whether ``X`` already has a column for each of ``categories``. Its entries may then be
         probabilities, for answers that are uncertain.
@@ -58,7 +86,18 @@ class RegularizedTensorLatentClass(MomentEstimator):
     columns_ : ndarray of str of shape (n_columns,)
         The columns' names, or "x0", "x1" and so on.
     categories_ : list of ndarray
-        Each column's categories. ``partial_fit`` adds those that it meets.
+        Each column's categories, or the names of its bins. ``partial_fit`` adds those it meets.
+    column_kinds_ : dict
+        How each column was read: as "category" or as "number".
+    n_answers_ : ndarray of shape (n_columns,)
+        The training rows that answered each column.
+    bins_ : dict
+        For each numeric column, four arrays: the edges between its bins, and the number, the mean
+        and the variance of the training values in each.
+    histogram_shares_ : ndarray of shape (len(bins_),)
+        For each numeric column, from 0 for a bell curve to 1 for the raw histogram.
+    classes_ : ndarray
+        The labels, with ``raters`` or `~rtdm_sklearn.regularizers.Labels`.
     weights_ : ndarray of shape (n_components,)
         Each class's share of the rows.
     category_prior_ : float
@@ -82,6 +121,8 @@ class RegularizedTensorLatentClass(MomentEstimator):
         *,
         category_prior: float | str = "auto",
         categories: Any = "auto",
+        column_kinds: Any = "auto",
+        raters: bool = False,
         one_hot: bool = False,
         regularizer: Any = None,
         n_pseudo: int | float | str = "auto",
@@ -109,6 +150,8 @@ class RegularizedTensorLatentClass(MomentEstimator):
         )
         self.category_prior = category_prior
         self.categories = categories
+        self.column_kinds = column_kinds
+        self.raters = raters
         self.one_hot = one_hot
 
     def __sklearn_tags__(self) -> Tags:
@@ -128,9 +171,32 @@ class RegularizedTensorLatentClass(MomentEstimator):
         names = [str(value) for values in categories for value in values]
         distinct, votes = np.unique(names, return_inverse=True)
         are_votes = len(distinct) == self.n_components
-        return LatentClasses(
-            self.n_components, sizes, self.category_prior, tuple(votes) if are_votes else ()
-        )
+        bins = {}
+        if getattr(self, "bins_", None):
+            layout = self._layout
+            used = layout.names[[len(values) > 0 for values in categories]]
+            bins = {j: layout.bins[name] for j, name in enumerate(used) if name in layout.bins}
+        named = tuple(votes) if are_votes and not bins else ()
+        return LatentClasses(self.n_components, sizes, self.category_prior, named, bins)
+
+    @property
+    def _layout(self) -> Layout:
+        # Older files have neither bins nor counts of answers.
+        bins = {name: Bins(*own) for name, own in getattr(self, "bins_", {}).items()}
+        n_answers = getattr(self, "n_answers_", np.ones(len(self.columns_)))
+        return Layout(self.columns_, self.categories_, bins, n_answers)
+
+    def _keep(self, layout: Layout) -> None:
+        self.columns_: Array = layout.names
+        self.categories_: list[Array] = layout.categories
+        self.bins_ = {name: tuple(own) for name, own in layout.bins.items()}
+        self.n_answers_: Array = layout.n_answers
+
+    @property
+    def column_kinds_(self) -> dict[str, str]:
+        check_is_fitted(self)
+        bins = self._layout.bins
+        return {name: NUMBER if name in bins else CATEGORY for name in self.columns_}
 
     @property
     def category_names_(self) -> Array:
@@ -147,61 +213,98 @@ class RegularizedTensorLatentClass(MomentEstimator):
         if not learn:
             check_is_fitted(self)
         check_flag(self.one_hot, "one_hot")
+        check_flag(self.raters, "raters")
         if self.one_hot:
             return self._check_one_hot(X, reset)
-        X = matched_columns(self, X, reset)
+        X, names = self._checked_table(X, reset)
         if is_dask(X):
             from .partitions import Partitions
 
             parts = Partitions(X, sample_weight)
-            self._check_columns(parts.header, reset)
             if learn:
-                self._learn(parts.tally(), reset)
-            rows = parts.one_hot(self.columns_, self.categories_)
+                self._learn(dict(zip(names, parts.tally(), strict=True)), reset)
+            rows = parts.one_hot(self._layout, names)
         else:
-            self._check_columns(table := as_table(X), reset)
-            columns, weights = [*columns_of(table)], check_weights(sample_weight, table.shape[0])
-            if reset and isinstance(self.categories, str) and sample_weight is None:
-                encoding.refuse_long_table(columns, self.columns_, len(weights))
+            columns, weights = named_columns(X, names), check_weights(sample_weight, X.shape[0])
             if learn:
-                self._learn([Tally.of(column, weights) for column in columns], reset)
-            rows = encoding.one_hot(columns, self.columns_, self.categories_, weights)
+                tallies = {name: Tally.of(column, weights) for name, column in columns.items()}
+                if reset and isinstance(self.categories, str) and sample_weight is None:
+                    encoding.refuse_long_table([*columns.values()], names, len(weights))
+                self._learn(tallies, reset)
+            rows = self._layout.one_hot(columns, weights)
         if rows.shape[1] == 0:  # no answers yet: fit refuses empty rows, and a stream skips them
             n_rows = 1 if is_dask(X) else rows.shape[0]
             return Encoded(sp.csr_array((n_rows, 1)), np.array([""], object))
-        return Encoded(rows, encoding.feature_names(self.columns_, self.categories_))
+        return Encoded(rows, self._layout.feature_names)
 
-    def _name_columns(self, names: Any, count: int) -> None:
-        self.columns_: Array = np.array(
-            [f"x{j}" for j in range(count)] if names is None else names, object
-        )
+    def _checked_table(self, X: Any, reset: bool) -> tuple[Any, Array]:
+        """``X`` as a table, and the names of its columns."""
+        if not reset and self.raters and (names := raters.names_of(X, self)) is not None:
+            return X, names
+        header = X = matched_columns(self, X, reset)
+        if not is_dask(X):
+            header = X = as_table(X)
+        elif hasattr(X, "columns"):
+            header = X.head(0, npartitions=1)
+        else:
+            header = as_table(np.empty((0, *X.shape[1:])))
+        validate_data(self, header, reset=reset, skip_check_array=True)
+        return X, _names(self._resolve_names(), header.shape[1]) if reset else self.columns_
 
-    def _check_columns(self, table: Any, reset: bool) -> None:
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        if reset:
-            self._name_columns(self._resolve_names(), table.shape[1])
+    def _learn(self, tallies: dict[str, Tally], reset: bool) -> None:
+        layout = (Layout.empty() if reset else self._layout).with_columns(list(tallies))
+        names, absent = layout.names, Tally(np.empty(0), np.empty(0), np.empty(0))
+        kinds = read_kinds(self.column_kinds, names)
+        given = encoding.read_given(self.categories, names)
+        layout = layout.learned([tallies.get(name, absent) for name in names], kinds, given)
+        if self.raters:
+            layout = raters.sharing_labels(layout, self.n_components)
+            self.n_features_in_ = len(names)  # a stream may bring new raters
+            for named in {"feature_names_in_", "column_labels_"} & vars(self).keys():
+                setattr(self, named, names)
+        self._keep(layout)
 
-    def _learn(self, tallies: list[Tally], reset: bool) -> None:
-        known = [np.empty(0, object)] * len(tallies) if reset else self.categories_
-        given, found = encoding.read_given(self.categories, self.columns_), []
-        for name, tally, before, listed in zip(self.columns_, tallies, known, given, strict=True):
-            if listed is None:
-                found.append(encoding.learned(name, tally, before))
-            else:
-                found.append(before if len(before) else listed)
-        grown = [
-            j for j, listed in enumerate(given) if listed is None and len(found[j]) > len(known[j])
-        ]
-        warn_of_case(self.columns_[grown], [found[j] for j in grown])
-        self.categories_: list[Array] = found
+    def _prepare(self, *arguments: Any, **options: Any) -> Any:
+        vars(self).pop("histogram_shares_", None)
+        prepared = super()._prepare(*arguments, **options)
+        is_chunk = options.get("min_rows") == 0  # a later one may fill its empty columns
+        if not (is_chunk or self.raters or self.one_hot):
+            encoding.refuse_empty_columns(self._layout, prepared[2])
+        return prepared
+
+    def _resumed(self, solver: Solver, source: Source, draft: Any) -> Update:
+        """Bins may have been split or joined, so features are not found again by name."""
+        update = super()._resumed(solver, source, self)
+        if np.array_equal(self._feature_names, draft._feature_names):
+            return update
+        assert update.previous is not None
+        places, width = self._layout.places_in(draft._layout), len(draft._feature_names)
+        stream, previous = widened(solver.model, update.before, update.previous, places, width)
+        if draft.bins_:
+            previous = previous.replace(histogram_shares=np.ones(len(draft.bins_)))
+        return Update(stream, update.chunk, previous)
+
+    @property
+    def _is_named_by_raters(self) -> bool:
+        return self.raters and not requires_y(self.regularizer)
+
+    def _set_answer(self, *arguments: Any) -> None:
+        super()._set_answer(*arguments)
+        if self._is_named_by_raters:
+            self.classes_ = raters.labels_of(self._layout)
+
+    def _show(self, answer: Answer) -> None:
+        is_new = self._is_named_by_raters and answer.classes.max() < 0
+        super()._show(raters.named(answer, self._layout) if is_new else answer)
 
     def _check_one_hot(self, X: Any, reset: bool) -> Encoded:
         if reset:
             if not isinstance(self.categories, list) or any(v is None for v in self.categories):
                 raise ValueError("With one_hot=True, categories must hold a list for each column.")
-            self._name_columns(self.feature_names, len(self.categories))
-            self.categories_ = encoding.read_given(self.categories, self.columns_)
-        names = encoding.feature_names(self.columns_, self.categories_)
+            columns = _names(self.feature_names, len(self.categories))
+            listed: Any = encoding.read_given(self.categories, columns)
+            self._keep(Layout(columns, listed, {}, np.ones(len(columns))))
+        names = self._layout.feature_names
         X = sp.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=float))
         sizes = self.make_model().sizes
         members = sp.csr_array(sp.block_diag([np.ones((size, 1)) for size in sizes]))
@@ -238,7 +341,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         Returns
         -------
         X : ndarray of object of shape (n_samples, n_columns)
-            A category in every cell; with ``one_hot``, the sparse rows instead.
+            A category or a number in every cell; with ``one_hot``, the sparse rows instead.
         classes : ndarray of shape (n_samples,)
             The number of each row's class.
         """
@@ -248,4 +351,84 @@ class RegularizedTensorLatentClass(MomentEstimator):
         table = np.full((n_samples, len(self.categories_)), None)
         answered = [len(values) > 0 for values in self.categories_]
         table[:, answered] = np.concatenate(self.categories_)[rows.indices].reshape(n_samples, -1)
+        layout, random = self._layout, check_random_state(self.random_state)
+        features = rows.indices.reshape(n_samples, -1).T
+        for j, own in zip(np.flatnonzero(answered), features, strict=True):
+            if (name := layout.names[j]) in layout.bins:
+                table[:, j] = layout.bins[name].drawn(own - layout.spans[name].start, random)
         return table, classes
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-probability of its categories, plus the log-density of its numbers.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_columns)
+            Rows to score. Their missing cells are left out.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_samples,)
+            In nats.
+        """
+        scores, layout = super().score_samples(X), self._layout
+        if not layout.bins:
+            return scores
+        X, names = self._checked_table(X, False)
+        if is_dask(X):
+            from .partitions import Partitions
+
+            return scores.map_blocks(np.add, Partitions(X, None).log_densities(layout), dtype=float)
+        return scores + layout.log_densities(named_columns(X, names), len(scores))
+
+    def _within_bins(self, X: Any, sample_weight: Any) -> Array:
+        """What the numbers' places within their bins add to the log-likelihood; and the weight."""
+        if not (layout := self._layout).bins:
+            return np.array([0.0, 1.0])
+        X = self._checked_table(X, False)[0]
+        if is_dask(X):
+            from .partitions import Partitions
+
+            return Partitions(X, sample_weight).mean_terms(layout)
+        return encoding.mean_terms(X, sample_weight, layout)
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean of `score_samples`, in nats a row. Higher is better.
+
+        Scores compare models that read each column as the same kind, in the same units.
+        """
+        return super().score(X, y, sample_weight) + float(np.divide(*self._within_bins(X, sample_weight)))
+
+    def _criterion(self, X: Any, sample_weight: Any, price: Callable[[float], float]) -> float:
+        criterion = super()._criterion(X, sample_weight, price)
+        return criterion - 2 * float(self._within_bins(X, sample_weight)[0])
+
+    def impute(self, X: Any) -> Any:
+        """A copy of ``X`` with its gaps filled, each given the rest of its row.
+
+        A gap among categories gets the most probable one, and a gap among numbers their expected
+        value. That is rounded if the column's type holds whole numbers only.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_columns)
+            Rows with gaps.
+
+        Returns
+        -------
+        table of shape (n_samples, n_columns)
+            The same kind of table, with every observed cell as it was. A new rater's gaps stay.
+        """
+        check_is_fitted(self)
+        if self.one_hot:
+            raise ValueError("impute needs a table of answers. Fit it without one_hot=True.")
+        if is_dask(X):
+            from .partitions import mapped
+
+            self._checked_table(X, False)
+            return mapped(self.impute, X)
+        shares, (table, names) = self._transform(X), self._checked_table(X, False)
+        if hasattr(X, "iloc") and table is not X:  # its columns were put in the order of the fit
+            names = np.array([*map(str, X.columns)], object)
+            names = names if set(names) == set(self.columns_) else self.columns_[names.astype(int)]
+        return filled(X, partial(self._layout.guesses, self.components_, shares, names))

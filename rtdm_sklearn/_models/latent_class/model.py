@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from ..._linalg.arrays import Array, normalize
 from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.simplices import Simplices
 from . import moments
+from .bins import Bins
+from .histograms import CURVE_PARAMETERS, Histograms
 
 # Fixed: the counts that "auto" adds to each category of the moments' answer, as in Jeffreys' prior.
 _MOMENT_COUNT = 0.5
@@ -33,21 +35,23 @@ class LatentClasses(MomentModel):
 
     ``sizes`` are the questions' numbers of categories. Rows are one-hot within each question.
     If the questions are raters who name the classes, ``votes`` gives the class that each column
-    names.
+    names. If some questions are numeric, ``bins`` gives those by their place, and the parameter
+    "histogram_shares" says how far each departs from a bell curve.
     """
 
     sizes: tuple[int, ...] = ()
     category_prior: float | str = "auto"
     votes: tuple[int, ...] = ()
+    bins: dict[int, Bins] = field(default_factory=dict, compare=False, repr=False)
 
     accepts_sparse = statistics_by_component = True
-    component_axes = {"category_prior": ()}  # noqa: RUF012
+    component_axes = {"category_prior": (), "histogram_shares": ()}  # noqa: RUF012
     basis_axes = {"second": (1,), "third": (0, 1, 2)}  # noqa: RUF012
     feature_axes = {"first": (0,), "second": (0,), "answers": (1,)}  # noqa: RUF012
 
     @cached_property
     def space(self) -> Simplices:  # type: ignore[override]
-        return Simplices(self.sizes)
+        return Histograms(self.sizes, self.bins) if self.bins else Simplices(self.sizes)
 
     @property
     def tolerance(self) -> float:  # type: ignore[override]
@@ -67,7 +71,8 @@ class LatentClasses(MomentModel):
     ) -> Mapping[str, Array]:
         added = _MOMENT_COUNT if self.category_prior == "auto" else float(self.category_prior)
         found = moments.recover(self.space, sums, basis, decompose, self.n_components, added)
-        return {"components": found[0], "weights": found[1], "category_prior": np.float64(added)}
+        params = {"components": found[0], "weights": found[1], "category_prior": np.float64(added)}
+        return params | ({"histogram_shares": np.ones(len(self.bins))} if self.bins else {})
 
     def log_joint(self, params: Mapping[str, Array], X: Array) -> Array:
         return X @ np.log(params["components"].T + 1e-300) + np.log(params["weights"] + 1e-300)
@@ -76,7 +81,12 @@ class LatentClasses(MomentModel):
         return logsumexp(self.log_joint(params, X), axis=1)
 
     def count_parameters(self, params: Mapping[str, Array]) -> int:
-        return super().count_parameters(params) - 1  # the prior's count is none
+        """A shrunk histogram counts for its curve, and for its share of the other bins."""
+        free = np.array(self.sizes) - 1.0
+        own = free[list(self.bins)]
+        curve = np.minimum(own, CURVE_PARAMETERS)
+        free[list(self.bins)] = curve + params.get("histogram_shares", 0) * (own - curve)
+        return round(len(params["weights"]) * (free.sum() + 1) - 1)
 
     def sample(
         self, params: Mapping[str, Array], n_samples: int, random: np.random.RandomState
@@ -112,24 +122,30 @@ class LatentClasses(MomentModel):
             shape = shape * (pooled / pooled.mean(axis=0))[:, list(self.votes)]
         return sizes * shape / self.space.totals(shape)
 
-    def _learned_count(self, answers: Array, shape: Array) -> float:
+    def _learned_count(self, answers: Array, shape: Array, is_category: Array) -> float:
         """The count under which each answer is best predicted from its class's other answers."""
         left = np.minimum(answers, 1)
         others, totals = answers - left, self.space.totals(answers) - left
         chances = others + np.multiply.outer(_COUNTS, shape)
         chances /= totals + np.multiply.outer(_COUNTS, self.space.totals(shape))
-        scores = np.log(chances, out=chances).reshape(len(_COUNTS), -1) @ answers.ravel()
-        return float(np.exp(softmax(scores) @ np.log(_COUNTS)))
+        logs = np.log(chances, out=chances).reshape(len(_COUNTS), -1)
+        return float(np.exp(softmax(logs @ (answers * is_category).ravel()) @ np.log(_COUNTS)))
 
     def maximize(self, statistics: Mapping[str, Array]) -> Mapping[str, Array]:
         answers, rows = (np.maximum(statistics[name], _LEAST_COUNT) for name in ("answers", "rows"))
-        count, shape = self.category_prior, np.ones(answers.shape[1])
+        space, count, shape = self.space, self.category_prior, np.ones(answers.shape[1])
         if count == "auto":
             shape = self._prior_shape(answers)
-            count = self._learned_count(answers, shape)
-        answers = answers + count * shape
-        return {
-            "components": answers / self.space.totals(answers),
+            is_category = ~space.is_bin if isinstance(space, Histograms) else True
+            count = self._learned_count(answers, shape, is_category)
+        smoothed = answers + count * shape
+        components = smoothed / space.totals(smoothed)
+        params = {
+            "components": components,
             "weights": normalize(rows + count),
             "category_prior": np.float64(count),
         }
+        if isinstance(space, Histograms):
+            found = space.shrunk(answers[:, space.is_bin])
+            components[:, space.is_bin], params["histogram_shares"] = found
+        return params

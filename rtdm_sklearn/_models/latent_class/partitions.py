@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
 from typing import Any
@@ -15,26 +15,37 @@ from ..._data.blocks import check_weights
 from ..._data.dask import needs_lengths, weight_blocks
 from ..._data.tables import columns_of
 from ..._linalg.arrays import Array, Sparse
-from .encoding import Tally, as_table, one_hot
+from .encoding import Layout, as_table, mean_terms, named_columns
+from .kinds import Tally
 
 
 def _tally(part: Any, weights: Any) -> tuple[int, list[Tally]]:
     weights = check_weights(weights, part.shape[0])
-    return len(weights), [Tally.of(column, weights) for column in columns_of(as_table(part))]
+    columns = columns_of(as_table(part))
+    return len(weights), [Tally.of(column, weights).thinned() for column in columns]
 
 
-def _one_hot(part: Any, weights: Any, names: Sequence[str], categories: Sequence[Array]) -> Sparse:
-    weights = check_weights(weights, part.shape[0])
-    return one_hot(list(columns_of(as_table(part))), names, categories, weights)
+def _one_hot(part: Any, weights: Any, layout: Layout, names: Sequence[str]) -> Sparse:
+    return layout.one_hot(named_columns(part, names), check_weights(weights, part.shape[0]))
+
+
+def _log_densities(part: Any, _: Any, layout: Layout, names: Sequence[str]) -> Array:
+    return layout.log_densities(named_columns(part, names), part.shape[0])
+
+
+def mapped(function: Callable[[Any], Any], X: Any) -> Any:
+    """``function`` of each run of whole rows, which it returns with the same columns and types."""
+    if hasattr(X, "columns"):
+        return X.map_partitions(function, meta=X.head(0, npartitions=1))
+    return X.rechunk({1: -1}).map_blocks(function, meta=np.empty((0, 0), X.dtype))
 
 
 class Partitions:
     def __init__(self, X: Any, sample_weight: Any) -> None:
         if hasattr(X, "columns"):
-            self.header, self._parts = X.head(0, npartitions=1), X.to_delayed()
+            self._parts = X.to_delayed()
             self._lengths: Any = (np.nan,) * len(self._parts)
         else:
-            self.header = as_table(np.empty((0, *X.shape[1:])))
             self._parts, self._lengths = X.rechunk({1: -1}).to_delayed()[:, 0], X.chunks[0]
         if np.isnan(self._lengths).any() and needs_lengths(sample_weight):
             self._lengths = dask.compute(*(part.shape[0] for part in self._parts))
@@ -46,11 +57,21 @@ class Partitions:
         self._lengths, tallies = zip(*parts, strict=True)
         return [reduce(add, column) for column in zip(*tallies, strict=True)]
 
-    def one_hot(self, names: Sequence[str], categories: Sequence[Array]) -> Any:
-        width = sum(map(len, categories))
-        shared = [dask.delayed(each, traverse=False) for each in (names, categories)]
+    def _mapped(self, function: Callable, shape: tuple[int, ...], *arguments: Any) -> Any:
+        shared = [dask.delayed(each, traverse=False) for each in arguments]
         blocks = [
-            da.from_delayed(dask.delayed(_one_hot)(part, weights, *shared), (length, width), float)
+            da.from_delayed(dask.delayed(function)(part, weights, *shared), (length, *shape), float)
             for part, weights, length in zip(self._parts, self._weights, self._lengths, strict=True)
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+    def one_hot(self, layout: Layout, names: Sequence[str]) -> Any:
+        return self._mapped(_one_hot, (sum(map(len, layout.categories)),), layout, names)
+
+    def log_densities(self, layout: Layout) -> Any:
+        return self._mapped(_log_densities, (), layout, layout.names)
+
+    def mean_terms(self, layout: Layout) -> Array:
+        """The weighted sum of `log_densities`, and the total weight."""
+        shared, pairs = dask.delayed(layout, traverse=False), zip(self._parts, self._weights, strict=True)
+        return np.sum(dask.compute(*(dask.delayed(mean_terms)(*pair, shared) for pair in pairs)), 0)

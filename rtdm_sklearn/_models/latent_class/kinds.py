@@ -1,0 +1,197 @@
+"""Whether a column holds categories, numbers or identifiers."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._data.tables import Category, Column, as_category, in_natural_order
+from ..._linalg.arrays import Array
+
+CATEGORY, NUMBER = "category", "number"
+# Fixed, as documented: up to the first number, any distinct values are categories. Beyond it, they
+# must be whole, and repeat on average. Beyond the second, the user must say so.
+FEW, _MOST = 20, 1000
+# Fixed, to bound memory: the distinct numbers that a partition reports for one column.
+_REPORTED = 4096
+# Fixed: codes that are drawn at random have at least six digits.
+_LEAST_CODE = 100_000
+# A leading zero marks a code.
+_DECIMAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_NUMBER_LIKE = re.compile(r"(?!0\d)[-+−(<>$€£ ]*\d[\d.,'\s]*[%)$€£]?")  # noqa: RUF001
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|zip|postcode|zipcode|phone))$|[a-z]I[Dd]$")
+
+
+def as_numbers(values: Array) -> Array:
+    """Floats, with NaN for each value that is no number. A file may keep its numbers as text."""
+    if values.dtype.kind in "iuf":
+        return values.astype(float)
+    return np.array(
+        [
+            value if type(value) in (int, float) or _DECIMAL.fullmatch(str(value)) else np.nan
+            for value in values.tolist()
+        ],
+        float,
+    )
+
+
+def checked_numbers(name: str, values: Array) -> Array:
+    numbers = as_numbers(values)
+    if np.isinf(numbers).any():
+        raise ValueError(f"Column {name!r} contains infinity. Make those cells missing (NaN).")
+    if len(odd := values[np.isnan(numbers)]):
+        raise ValueError(
+            f"Column {name!r} is read as numbers, but holds {as_category(odd[0])!r}. Convert such "
+            "cells or make them missing, as with na_values, decimal or thousands in read_csv. If "
+            f'the column holds categories, pass column_kinds={{{name!r}: "category"}}.'
+        )
+    return numbers
+
+
+def _is_serial(numbers: Array, n_rows: float) -> bool:
+    """Whole numbers that hardly repeat, and either count up or spread evenly over long codes."""
+    numbers = np.unique(numbers)
+    if len(numbers) <= max(FEW, 0.9 * n_rows) or (numbers % 1).any():
+        return False
+    gaps = np.diff(numbers)
+    # Of measurements, about half as many would tie as are neighbours.
+    counts_up = np.sum(gaps == gaps.min()) >= FEW + 10 * (n_rows - len(numbers))
+    ranks = (numbers - numbers[0]) / gaps.sum() - np.linspace(0, 1, len(numbers))
+    is_even = np.abs(ranks).max() < 2 / np.sqrt(len(numbers))  # by Kolmogorov's test
+    is_long = numbers[0] >= _LEAST_CODE and len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
+    return bool(counts_up or (is_even and is_long and gaps.min() < np.median(gaps) / 2))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The values of one column, and the rows with weight that give each. Partitions' add up."""
+
+    values: Array
+    counts: Array
+    weights: Array
+    has_own_order: bool = False
+    is_categorical: bool = False  # by its type
+    was_serial: bool | None = None  # once it is thinned
+
+    @classmethod
+    def of(cls, column: Column, weights: Array) -> Tally:
+        values, own = column.values, weights[column.rows]
+        if values.dtype.kind not in "iuf":
+            values = np.array(column.categories, object)
+        sums = (np.bincount(column.codes, each, len(values)) for each in (own > 0, own))
+        has_own_order = column.is_categorical and [*values] != in_natural_order(values)
+        return cls(values, next(sums), next(sums), has_own_order, column.is_categorical)
+
+    def thinned(self) -> Tally:
+        """Runs of neighbouring numbers become their middle one. The two ends stay as they are."""
+        used = np.flatnonzero(self.counts)
+        if len(used) <= _REPORTED or self.values.dtype == object:
+            return self
+        starts = np.r_[0, np.linspace(1, len(used) - 1, _REPORTED - 1).astype(int)]
+        middles = used[(starts + np.r_[starts[1:], len(used)]) // 2]
+        counts, weights = (np.add.reduceat(a[used], starts) for a in (self.counts, self.weights))
+        return Tally(self.values[middles], counts, weights, was_serial=self.is_serial)
+
+    def __add__(self, other: Tally) -> Tally:
+        parts = [each.values for each in (self, other) if len(each.values)] or [self.values]
+        values = np.concatenate(parts)
+        if values.dtype != object:
+            values, codes = np.unique(values, return_inverse=True)
+        else:  # unused values keep their places too
+            places: dict[Any, int] = {}
+            codes = [places.setdefault(as_category(value), len(places)) for value in values]
+            values = np.array([*places], object)
+        thinned = [each.was_serial for each in (self, other) if each.was_serial is not None]
+        return Tally(
+            values,
+            np.bincount(codes, np.r_[self.counts, other.counts]),
+            np.bincount(codes, np.r_[self.weights, other.weights]),
+            self.has_own_order or other.has_own_order,
+            self.is_categorical or other.is_categorical,
+            all(thinned) if thinned else None,
+        )
+
+    @property
+    def seen(self) -> Array:
+        return self.values[self.counts > 0]
+
+    @property
+    def is_serial(self) -> bool:
+        if self.was_serial is not None:
+            return self.was_serial
+        return _is_serial(as_numbers(self.seen), self.counts.sum())
+
+    def new(self, known: Iterable[Category]) -> Counter[Category]:
+        names, pairs = {*map(str, known)}, zip(self.values, self.counts, strict=True)
+        found = ((as_category(value), count) for value, count in pairs if count)
+        return Counter({v: count for v, count in found if str(v) not in names})  # type: ignore[misc]
+
+
+def _are_too_many(new: Counter[Category]) -> bool:
+    has_fractions = any(isinstance(value, float) for value in new)
+    return len(new) > _MOST or (len(new) > FEW and (has_fractions or len(new) > new.total() / 2))
+
+
+def check_categories(name: str, new: Counter[Category]) -> None:
+    if _are_too_many(new):
+        raise ValueError(
+            f"Column {name!r} has {len(new)} distinct values in {new.total():.0f} answers, so it "
+            "looks like an identifier, a date or free text. Drop it. Or say what it holds, as in "
+            f'column_kinds={{{name!r}: "number"}} or "category".'
+        )
+
+
+def _may_be_numbers(name: str, tally: Tally, known: Array) -> bool:
+    values = np.concatenate([known, tally.seen]) if len(known) else tally.seen
+    if tally.is_categorical or len(values) <= FEW or _CODE_NAME.search(name):
+        return False
+    if values.dtype == object:  # a few words among numbers are typing errors or marks of a gap
+        texts = {str(as_category(value)) for value in values}
+        n_like = sum(bool(_NUMBER_LIKE.fullmatch(t) or _DECIMAL.fullmatch(t)) for t in texts)
+        if len(texts) <= FEW or n_like < 0.8 * len(texts):
+            return False
+    return not tally.is_serial
+
+
+def _cannot_be_codes(tally: Tally, known: Array) -> bool:
+    if len(known) + len(tally.seen) > 2 * _MOST:
+        return True
+    new = tally.new(known)
+    has_fractions = any(isinstance(value, float) for value in (*known, *new))
+    return has_fractions or _are_too_many(new)
+
+
+def read_kinds(given: Any, names: Sequence[str]) -> list[str | None]:
+    """The argument ``column_kinds``, with None for each column that it leaves to the data."""
+    if isinstance(given, str) and given in ("auto", CATEGORY, NUMBER):
+        return [None if given == "auto" else given] * len(names)
+    if not hasattr(given, "items") or any(k not in (CATEGORY, NUMBER) for _, k in given.items()):
+        raise ValueError(
+            'column_kinds must be "auto", "category", "number", or a mapping from some columns\' '
+            f'names to "category" or "number"; got {given!r}.'
+        )
+    kinds = {str(name): kind for name, kind in given.items()}
+    if unknown := sorted(set(kinds) - set(names)):
+        raise ValueError(f"column_kinds names {unknown}, which are not columns of X.")
+    return [kinds.get(name) for name in names]
+
+
+def guessed(
+    names: Sequence[str], tallies: Sequence[Tally], known: Sequence[Array], has_numbers: bool
+) -> list[bool]:
+    """Which of these columns hold numbers. ``has_numbers`` says that some other column does.
+
+    Many whole numbers that repeat may be ages or may be codes. They are taken for codes in a table
+    that holds nothing but categories.
+    """
+    columns = [*zip(names, tallies, known, strict=True)]
+    may = [_may_be_numbers(*column) for column in columns]
+    is_mixed = has_numbers or any(
+        own and _cannot_be_codes(*column[1:]) for own, column in zip(may, columns, strict=True)
+    )
+    return [own and is_mixed for own in may]
