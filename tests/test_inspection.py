@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.planted import draw_counts, matching
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn import TextTopicModel, inspection, plot
+from rtdm_sklearn import TextTopicModel, edit, inspection, plot
 from rtdm_sklearn.regularizers import DirichletSparsity, SeedWords
 
 
@@ -27,6 +27,7 @@ def model(counts, topics, words):
 
 
 def test_one_numbering_and_one_set_of_names(model, counts):
+    best = inspection.topic_summary(model, counts, 3)["words"]
     for table in (
         inspection.top_words(model),
         inspection.top_documents(model, counts),
@@ -34,7 +35,34 @@ def test_one_numbering_and_one_set_of_names(model, counts):
         inspection.word_changes(model),
     ):
         names = pd.DataFrame(table).groupby("topic")["name"].unique()
-        assert names.map(list).tolist() == [[name] for name in model.get_feature_names_out()]
+        assert names.map(list).tolist() == [["last"], [best[1]], [best[2]]]
+
+
+def test_shared_words_are_hidden_and_rare_ones_not_favoured():
+    words = ["the", "goal", "team", "offside", "vote", "law"]
+    truth = np.array([[50, 30, 17, 1, 1, 1], [50, 1, 1, 0, 30, 18]]) / 100
+    model = LDA(2, feature_names=words).fit(draw_counts(0, truth, 2000))
+    for relevance, leading in (("auto", {"goal", "vote"}), (1, {"the"})):
+        assert set(inspection.top_words(model, 1, relevance=relevance)["word"]) == leading
+    assert "offside" in inspection.top_words(model, 1, relevance=0)["word"]
+    alone = LDA(1, feature_names=words[::-1]).fit(draw_counts(0, truth, 2000)[:, ::-1])
+    assert inspection.top_words(alone, 1)["word"].tolist() == ["the"]
+
+
+def test_names_are_distinct_and_serve_an_edit(model, counts, points):
+    names = inspection.topic_summary(model, counts)["name"]
+    new = edit(model, counts, rename={names[1]: names[2]})
+    renamed = inspection.topic_summary(new, counts)["name"]
+    assert renamed[1] == names[2]
+    assert renamed[2].startswith(f"{names[2]}, w")
+    new = edit(model, counts, rename={"regularizedtensorlda2": "old"})
+    assert new.get_feature_names_out().tolist() == ["last", "regularizedtensorlda1", "old"]
+    assert inspection.top_words(LDA(2).fit(counts), 1)["name"].tolist() == ["topic 0", "topic 1"]
+    new = edit(GMM(2).fit(points), points, rename={"cluster 0": "cluster 1"})
+    assert inspection.cluster_summary(new, points)["name"].tolist() == [
+        "cluster 1",
+        "cluster 1 (2)",
+    ]
 
 
 @pytest.mark.parametrize("relevance", [1, 0.5, 0])
@@ -51,7 +79,7 @@ def test_top_words(model, words, relevance):
 def test_top_documents_prevalence_and_diversity(model, counts):
     shares, tops = model.transform(counts), np.argsort(-model.components_)[:, :10]
     assert_array_equal(inspection.top_documents(model, counts, 1)["document"], shares.argmax(0))
-    summary = inspection.topic_summary(model, counts)
+    summary = inspection.topic_summary(model, counts, relevance=1)
     assert_allclose(summary["prevalence"], shares.mean(axis=0))
     assert summary["diversity"][0] == len(set(tops[0]) - set(tops[1:].ravel())) / 10
 
@@ -60,7 +88,7 @@ def test_coherence_equals_gensims(model, topics, words):
     gensim = pytest.importorskip("gensim")
     X = draw_counts(1, topics, 300, 8)
     texts = [list(np.repeat(words, row)) for row in X]
-    summary = inspection.topic_summary(model, X)
+    summary = inspection.topic_summary(model, X, relevance=1)
     peer = gensim.models.CoherenceModel(
         topics=[joined.split(", ") for joined in summary["words"]],
         texts=texts,
@@ -94,6 +122,7 @@ def test_wrapped_models(counts, words):
     texts = [" ".join(np.repeat(words, row)) for row in counts]
     pipeline = make_pipeline(CountVectorizer(), LDA(3))
     grid = {"regularizedtensorlda__n_components": [3]}
+    counts, words = counts[:, counts.any(axis=0)], words[counts.any(axis=0)]  # as a vectorizer does
     expected = inspection.topic_summary(LDA(3, feature_names=words).fit(counts), counts)
     for wrapper in (
         pipeline,

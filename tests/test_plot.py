@@ -31,7 +31,7 @@ def test_topics_and_awkward_words(counts, topics, words, n_axes):
     words[np.argsort(-topics[0])[:5]] = awkward
     model = LDA(3, regularizer=SeedWords({"$5 or $": awkward}), feature_names=words).fit(counts)
     ax = plt.subplots(1, n_axes)[1] if n_axes else None
-    display = plot.TopicsDisplay.from_estimator(model, ax=ax)
+    display = plot.TopicsDisplay.from_estimator(model, relevance=1, ax=ax)
     assert n_axes == 0 or display.figure_ is np.ravel(ax)[0].figure
     first = display.axes_[0]
     assert_allclose(

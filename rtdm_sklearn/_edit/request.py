@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .._linalg.arrays import Array
 from .._models.lda.text import analyzer
 from .._unwrap import unwrap
 from ..exceptions import RegularizerWarning
@@ -30,14 +29,16 @@ def _mapping(value: Any, name: str, example: str) -> Mapping[Any, Any]:
     return value or {}
 
 
-def _place(names: Array, topic: Any) -> int:
+def _place(fitted: Fitted, topic: Any) -> int:
+    names = fitted.names
     if isinstance(topic, Integral) and not isinstance(topic, bool) and 0 <= int(topic) < len(names):
         return int(topic)
-    if isinstance(topic, str) and topic in names:
-        return list(names).index(topic)
+    for known in (names, fitted.estimator.get_feature_names_out()):
+        if isinstance(topic, str) and topic in known:
+            return list(known).index(topic)
     raise ValueError(
-        f"There is no topic {topic!r}. Give a number from 0 to {len(names) - 1}, or one of "
-        f"{names.tolist()}."
+        f"There is no {fitted.nouns.one} {topic!r}. Give a number from 0 to {len(names) - 1}, or "
+        f"one of {names.tolist()}."
     )
 
 
@@ -82,7 +83,9 @@ def _added(model: Any, fitted: Fitted, lists: Mapping[str, Any]) -> SeedWords:
 def _check_classes(estimator: Any, edit: Edit) -> None:
     codes = estimator._component_classes
     if any(codes[k] >= 0 for k in edit.rename):
-        raise ValueError("A class's topic is named by y. Change y and fit again.")
+        raise ValueError(
+            "A component that stands for a class is named by y. Change y and fit again."
+        )
     left = np.delete(codes, edit.drop)
     if set(codes) - {-1} - set(left) or any(len(set(codes[g]) - {-1}) > 1 for g in edit.merge):
         raise ValueError(
@@ -92,38 +95,38 @@ def _check_classes(estimator: Any, edit: Edit) -> None:
 
 
 def read_request(model: Any, fitted: Fitted, **asked: Any) -> Edit:
-    names = fitted.names
-    groups = _several(asked["merge"])
+    many, groups = fitted.nouns.many, _several(asked["merge"])
     if groups and not all(len(_several(group)) > 1 for group in groups):
-        raise ValueError(f"merge takes lists of two topics or more, as in [[3, 7]]; got {groups}.")
+        raise ValueError(f"merge takes lists of two {many} or more, as in [[3, 7]]; got {groups}.")
     bans = asked["ban"]
     if isinstance(bans, Mapping):
-        bans = {_place(names, topic): words for topic, words in bans.items()}
+        bans = {_place(fitted, topic): words for topic, words in bans.items()}
     else:
         bans = {} if bans is None else {-1: bans}
     renames = _mapping(asked["rename"], "rename", "{0: 'sport'}")
     added = _mapping(asked["add"], "add", "{'space': ['nasa', 'orbit']}")
     if not all(isinstance(name, str) and name for name in (*renames.values(), *added)):
         raise ValueError("The new names in rename and add must be strings, and not empty.")
-    split = [_place(names, topic) for topic in _several(asked["split"])]
+    split = [_place(fitted, topic) for topic in _several(asked["split"])]
     done = ", ".join(f"{key}={value!r}" for key, value in asked.items() if value is not None)
     request = Edit(
         code=f"edit(model, X, {done})",
         before=fitted.estimator.components_.copy(),
         columns=fitted.estimator._feature_names,
-        rename={_place(names, topic): name for topic, name in renames.items()},
-        merge=[[_place(names, topic) for topic in group] for group in groups],
+        rename={_place(fitted, topic): name for topic, name in renames.items()},
+        merge=[[_place(fitted, topic) for topic in group] for group in groups],
         split=dict.fromkeys(split),
-        drop=[_place(names, topic) for topic in _several(asked["drop"])],
+        drop=[_place(fitted, topic) for topic in _several(asked["drop"])],
         ban={k: _banned(model, fitted, words) for k, words in bans.items()},
         add=_added(model, fitted, added) if added else None,
     )
     changed = [*(k for group in request.merge for k in group), *split, *request.drop]
     if twice := sorted({k for k in changed if changed.count(k) > 1}):
         raise ValueError(
-            f"Topics {twice} are merged, split or dropped more than once. Make those edits in turn."
+            f"The {many} {twice} are merged, split or dropped more than once. Make those edits in "
+            "turn."
         )
-    if len(request.drop) == len(names):
+    if len(request.drop) == len(fitted.names):
         raise ValueError("That would drop every topic. Keep at least one.")
     _check_classes(fitted.estimator, request)
     return request

@@ -25,7 +25,7 @@ def write_report(
     metadata: Any = None,
     covariates: Any = None,
     title: str = "Topic model report",
-    relevance: float = 1.0,
+    relevance: float | str = "auto",
     resamples: Resamples | int | None = None,
     random_state: int | np.random.RandomState | None = 0,
     sample_weight: ArrayLike | None = None,
@@ -52,7 +52,7 @@ def write_report(
         default, they are the columns that are not identifiers, and the report names the others.
     title : str, default="Topic model report"
         The heading.
-    relevance : float, default=1.0
+    relevance : "auto" or float, default="auto"
         Ranks the top words; see `~rtdm_sklearn.inspection.top_words`.
     resamples : Resamples or int, optional
         The result of `~rtdm_sklearn.inspection.bootstrap`, or the number of refits; by default 30.

@@ -126,7 +126,7 @@ def _cells(shown: Sequence[Column], row: int) -> dict[str, str]:
 
 
 def gather(
-    model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float
+    model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float | str
 ) -> Row:
     fitted, sample, texts = study.fitted, study.sample, texts_of(X)
     estimator, counts, shares = fitted.estimator, sample.block.values, sample.shares()
@@ -136,14 +136,14 @@ def gather(
     leading, resamples = top_words(model, _N_WORDS, relevance=relevance), study.resamples
     summary = summary_table(fitted, sample, largest(fitted.relevances(relevance), _N_WORDS))
     distinctive = distinctive_table(fitted, resamples, _N_WORDS, resamples.level)
-    changes = word_changes(model, relevance=relevance) if estimator.lam_ else None
-    named, topics, seen = dict(enumerate(estimator._component_names)), [], set[Any]()
+    changes = word_changes(model) if estimator.lam_ else None
+    topics, seen = [], set[Any]()
     for k, topic in enumerate(_rows(summary)):
         own = np.where(study.filled, shares[:, k], -1)
         documents = list(islice(_documents(counts, own, fitted.words, texts, seen), _N_DOCUMENTS))
         for document in documents:
             document["metadata"] = _cells(shown, document["row"])
-        topic |= {"name": named.get(k) or f"Topic {k}", "stability": resamples.stability[k]}
+        topic |= {"stability": resamples.stability[k]}
         topic |= {"top": _rows(leading, k), "distinctive": _rows(distinctive, k)}
         topics.append(
             topic | {"documents": documents, "changes": _rows(changes, k) if changes else []}

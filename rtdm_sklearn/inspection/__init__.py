@@ -1,9 +1,10 @@
 """What a model learned, as tables.
 
 A table is a dict of equally long arrays, ready for ``pandas.DataFrame``. Its "topic" column is
-the row of ``components_``, and "name" is that of ``get_feature_names_out``. Every function takes
-a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and
-``X`` as that object takes it.
+the row of ``components_``. Its "name" is the one that a regularizer or an edit gave; otherwise it
+is a topic's three best words, or as in "cluster 0". Every function takes a fitted estimator, or a
+`~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and ``X`` as that object takes
+it.
 """
 
 from ._bootstrap import Resamples, bootstrap

@@ -59,6 +59,7 @@ def _quietly() -> Iterator[None]:
 def _refit(sample: Sample, y: Any, draws: Draws, seed: int) -> Parameters:
     estimator = sample.estimator
     model = clone(estimator).set_params(verbose=0, random_state=seed)
+    model.set_params(n_components=len(estimator.components_))
     with _quietly():
         found = model.fit(sample.X, y, draws.draw(seed))._parameters()
     pair = estimator.components_, found.components

@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.arguments import check_real
+from .._data.arguments import check_auto_or_real
 from .._data.blocks import check_weights
 from .._data.reading import in_memory
 from .._data.rows import Block
@@ -21,6 +22,12 @@ from .._linalg.arrays import Array, Sparse
 from .._models.lda.estimator import RegularizedTensorLDA
 from .._unwrap import unwrap
 from ..exceptions import RegularizerWarning
+from ._names import distinct_names, nouns_of
+
+# Fixed: a topic's name is drawn from so many of its best words.
+_NAMING_WORDS = 10
+# Fixed: with this floor, the words that a topic does not favour follow by their probability.
+_LEAST_LOG_RATIO = 0.01
 
 
 class Sample(NamedTuple):
@@ -61,18 +68,25 @@ class Fitted:
         self.prepare = unwrapped.prepare
         is_exact = all(hasattr(step, "build_analyzer") for step in unwrapped.steps)
         self.tolerance = EXACT if is_exact else TRANSFORMED
-        self.names = self.estimator.get_feature_names_out()
-        words = unwrapped.feature_names
+        self.nouns, words = nouns_of(self.estimator), unwrapped.feature_names
+        self.has_words = self.nouns.one == "topic" and words is not None
         if words is None:
             words = [f"x{column}" for column in range(self.estimator.n_features_in_)]
         self.words = np.array(words, dtype=object)
 
+    @cached_property
+    def names(self) -> Array:
+        """Distinct names for a reader: a given one, a topic's best words, or as in "class 3"."""
+        named, size = dict(enumerate(self.estimator._component_names)), len(self.estimator.weights_)
+        rankings: list[Any] = [()] * size
+        if self.has_words:
+            rankings = [self.words[row] for row in largest(self.relevances("auto"), _NAMING_WORDS)]
+        given = [named.get(k) for k in range(size)]
+        return np.array(distinct_names(given, self.nouns.one, rankings), dtype=object)
+
     @property
     def titles(self) -> Array:
-        """The names for a reader: "topic 3" where there is no other."""
-        named = dict(enumerate(self.estimator._component_names))
-        noun = "topic" if isinstance(self.estimator, RegularizedTensorLDA) else "component"
-        return np.array([named.get(k) or f"{noun} {k}" for k in range(len(self.names))], object)
+        return self.names
 
     @classmethod
     def topics(cls, model: Any) -> Fitted:
@@ -125,12 +139,15 @@ class Fitted:
         kept = self.estimator._has_baseline or self.estimator.lam_
         return with_parameters(self.estimator, self.estimator._plain if kept else {})
 
-    def relevances(self, relevance: float) -> Array:
-        """(K, D) Sievert and Shirley's score of each word in each topic."""
-        if check_real(relevance, "relevance") > 1:
-            raise ValueError(f"relevance must be from 0 to 1; got {relevance!r}.")
-        topics = self.estimator.components_
-        return np.log(topics) - (1 - relevance) * np.log(self.estimator.weights_ @ topics)
+    def relevances(self, relevance: float | str) -> Array:
+        """(K, D) the score that ranks each word in each topic; see `top_words`."""
+        checked, topics = check_auto_or_real(relevance, "relevance"), self.estimator.components_
+        overall = self.estimator.weights_ @ topics
+        if isinstance(checked, str):
+            return topics * np.maximum(np.log(topics / overall), _LEAST_LOG_RATIO)
+        if checked > 1:
+            raise ValueError(f'relevance must be "auto", or from 0 to 1; got {relevance!r}.')
+        return np.log(topics) - (1 - checked) * np.log(overall)
 
     def keys(self, n_each: int = 1) -> dict[str, Array]:
         """The columns that open every table."""

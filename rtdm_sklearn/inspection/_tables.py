@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._data.arguments import check_count
+from .._data.arguments import check_count, check_real
 from .._data.rows import Block
 from .._linalg.arrays import Array, ramp, ratio, row_sums
 from ._fitted import Fitted, Sample, largest, picked, ranked
@@ -28,7 +28,9 @@ def texts_of(X: Any) -> Array | None:
     return np.array(list(X), dtype=object)
 
 
-def top_words(model: Any, n_words: int = 10, *, relevance: float = 1.0) -> dict[str, Array]:
+def top_words(
+    model: Any, n_words: int = 10, *, relevance: float | str = "auto"
+) -> dict[str, Array]:
     """Each topic's leading words.
 
     Parameters
@@ -37,9 +39,11 @@ def top_words(model: Any, n_words: int = 10, *, relevance: float = 1.0) -> dict[
         A fitted topic model.
     n_words : int, default=10
         Words for each topic.
-    relevance : float, default=1.0
-        From 0 to 1: the lambda of Sievert and Shirley (2014). At 1, words are ranked by their
-        probability; at 0, by its ratio to their overall frequency. 0.6 hides common words.
+    relevance : "auto" or float, default="auto"
+        "auto" ranks a word by its probability times the log of the ratio of that to its overall
+        frequency. This hides the words that all topics share, and does not favour rare ones. A
+        number from 0 to 1 is the lambda of Sievert and Shirley (2014): at 1, words are ranked by
+        their probability, and at 0, by that ratio.
 
     Returns
     -------
@@ -118,7 +122,7 @@ def topic_summary(
     X: Any,
     n_words: int = 10,
     *,
-    relevance: float = 1.0,
+    relevance: float | str = "auto",
     sample_weight: ArrayLike | None = None,
 ) -> dict[str, Array]:
     """One row for each topic.
@@ -131,8 +135,8 @@ def topic_summary(
         Documents to measure on.
     n_words : int, default=10
         How many of its leading words stand for a topic.
-    relevance : float, default=1.0
-        Lower it to hide the words that all topics use; see `top_words`.
+    relevance : "auto" or float, default="auto"
+        Ranks the words; see `top_words`.
     sample_weight : array-like of shape (n_samples,), optional
         The rows' weights. Those of a weighted fit are refused without them.
 
@@ -172,7 +176,7 @@ def coherence_scorer(
     X: Any,
     y: Any = None,
     *,
-    relevance: float = 1.0,
+    relevance: float | str = 1.0,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Mean NPMI coherence of the topics' ten top words; pass it as a search's ``scoring``.
@@ -188,8 +192,8 @@ def coherence_scorer(
         Documents to measure on.
     y : None
         Ignored.
-    relevance : float, default=1.0
-        Lower it to hide the words that all topics use; see `top_words`.
+    relevance : "auto" or float, default=1.0
+        Ranks the words; see `top_words`. By default, they are the most probable ones.
     sample_weight : array-like of shape (n_samples,), optional
         The documents' weights.
 
@@ -227,7 +231,7 @@ def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dic
     n_words = check_count(n_words, "n_words", 1)
     before, after = fitted.baseline().components_, fitted.estimator.components_
     change = after - before
-    scores = change * np.exp(fitted.relevances(relevance) - np.log(after))
+    scores = change * np.exp(fitted.relevances(check_real(relevance, "relevance")) - np.log(after))
     rose, fell = largest(scores, n_words), largest(-scores, n_words)[:, ::-1]
     places = np.hstack([rose, fell])
     table = fitted.keys(places.shape[1]) | {

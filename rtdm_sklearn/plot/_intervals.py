@@ -8,12 +8,7 @@ import numpy as np
 
 from .._linalg.arrays import Array
 from ..inspection._effects import group_shares, prevalence_effects
-from ..inspection._fitted import Fitted
 from ._axes import AFTER, LITERAL, several_axes, shortened, wrapped
-
-
-def _titled(table: dict[str, Array], estimator: Any) -> dict[str, Array]:
-    return table | {"name": Fitted(estimator).titles[table["topic"]]}
 
 
 def _panels(
@@ -67,9 +62,7 @@ class EffectsDisplay:
         cls, estimator: Any, X: Any, covariates: Any, *, ax: Any = None, **options: Any
     ) -> EffectsDisplay:
         """Plot `~rtdm_sklearn.inspection.prevalence_effects`, which gets the ``options``."""
-        return cls(
-            _titled(prevalence_effects(estimator, X, covariates, **options), estimator)
-        ).plot(ax)
+        return cls(prevalence_effects(estimator, X, covariates, **options)).plot(ax)
 
     def plot(self, ax: Any = None) -> EffectsDisplay:
         """Draw on ``ax`` (one axes to split, or one for each term), or on a new figure."""
@@ -105,13 +98,13 @@ class GroupSharesDisplay:
         cls, estimator: Any, X: Any, groups: Any, *, ax: Any = None, **options: Any
     ) -> GroupSharesDisplay:
         """Plot `~rtdm_sklearn.inspection.group_shares`, which gets the ``options``."""
-        return cls(_titled(group_shares(estimator, X, groups, **options), estimator)).plot(ax)
+        return cls(group_shares(estimator, X, groups, **options)).plot(ax)
 
     def plot(self, ax: Any = None) -> GroupSharesDisplay:
         """Draw on ``ax`` (one axes to split, or one for each topic), or on a new figure."""
         self.axes_, _ = _panels(self.table, "name", "group", ax, marks_zero=False)
         limits = np.array([axes.get_xlim() for axes in self.axes_])
         for axes in self.axes_:
-            axes.set(xlim=(limits.min(), limits.max()), xlabel="share of a document, %")
+            axes.set(xlim=(limits.min(), limits.max()), xlabel="mean share, %")
         self.figure_ = self.axes_[0].figure
         return self

@@ -50,7 +50,7 @@ class TopicsDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, n_words: int = 10, relevance: float = 1.0, ax: Any = None
+        cls, estimator: Any, *, n_words: int = 10, relevance: float | str = "auto", ax: Any = None
     ) -> TopicsDisplay:
         """Plot a fitted topic model. ``ax`` is one axes to split, or one for each topic.
 
@@ -60,7 +60,7 @@ class TopicsDisplay:
         after, before = fitted.estimator.components_, fitted.baseline().components_
         places = largest(fitted.relevances(relevance), check_count(n_words, "n_words", 1))
         return cls(
-            names=fitted.titles,
+            names=fitted.names,
             words=fitted.words[places],
             after=np.take_along_axis(after, places, 1),
             before=np.take_along_axis(before, places, 1) if fitted.estimator.lam_ else None,
