@@ -17,7 +17,7 @@ from .._unwrap import peeled
 from .._version import __version__
 from ..inspection._bootstrap import Study
 from ..inspection._design import Covariate, Design, design
-from ..inspection._effects import effects_table
+from ..inspection._effects import answers, regression
 from ..inspection._fitted import largest
 from ..inspection._tables import effect_table, summary_table, texts_of, top_words, word_changes
 from ..inspection._words import distinctive_table
@@ -110,7 +110,7 @@ def _covariates(
 
 
 def _effects(study: Study, plan: Design) -> list[Row]:
-    rows = _rows(effects_table(study, plan, study.resamples.level))
+    rows = _rows(answers(study, [regression(study, plan, study.resamples.level)])[0])
     terms = [[row for row in rows if row["term"] == term] for term in plan.terms]
     reaches = [max(max(-row["low"], row["high"]) for row in term) or 1.0 for term in terms]
     return [{"rows": t, "reach": r} for t, r in zip(terms, reaches, strict=True)]

@@ -10,6 +10,7 @@ it.
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
 from ._clusters import class_profiles, cluster_summary
+from ._documents import document_table, related_topics
 from ._effects import group_shares, prevalence_effects
 from ._pyldavis import to_pyldavis
 from ._tables import (
@@ -20,6 +21,7 @@ from ._tables import (
     topic_summary,
     word_changes,
 )
+from ._trends import trends
 from ._words import distinctive_features, seed_summary
 
 __all__ = [
@@ -30,13 +32,16 @@ __all__ = [
     "coherence_scorer",
     "compare_n_components",
     "distinctive_features",
+    "document_table",
     "group_shares",
     "prevalence_effects",
     "regularizer_effect",
+    "related_topics",
     "seed_summary",
     "to_pyldavis",
     "top_documents",
     "top_words",
     "topic_summary",
+    "trends",
     "word_changes",
 ]

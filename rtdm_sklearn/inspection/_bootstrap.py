@@ -155,7 +155,7 @@ class Resamples:
     def _reach(self, level: float, n_units: Array = None) -> Array:
         """The errors that an interval spans each way. Refits understate that of few units."""
         if n_units is None:
-            n_units = self._draws.n_units(self._draws.weights[None])[0]
+            n_units = self._draws.count()
         freedom = 1 / (1 / (n_units - 1) + 1 / self.n_resamples)
         return stats.t.ppf((1 + level) / 2, freedom) * np.sqrt((n_units + 1) / (n_units - 1))
 
@@ -317,25 +317,32 @@ class Study:
         resamples: Any,
         random_state: Any,
         n_jobs: int | None = None,
+        groups: Any = None,
     ) -> None:
         self.fitted, self._random_state, self._n_jobs = fitted, random_state, n_jobs
         if isinstance(resamples, Resamples):
+            if groups is not None:
+                raise ValueError("These resamples are already drawn. Give groups to bootstrap.")
             self.sample, self.resamples = resamples._sample(fitted, X, sample_weight), resamples
+            self.draws = resamples._draws
         else:
             self.sample = fitted.training(X, sample_weight)
+            self.draws = read_draws(self.sample.weights, "auto", groups, X)
             self._count = 100 if resamples is None else resamples
 
     @cached_property
     def filled(self) -> Array:
         """Marks the rows that hold something, and have weight."""
-        sizes = self.sample.by_row(self.fitted.estimator.make_model().space.row_sizes)
-        return (sizes > 0) & (self.sample.weights > 0)
+        return self.sample.filled() & (self.sample.weights > 0)
+
+    @cached_property
+    def unshrunk(self) -> Array:
+        return self.sample.unshrunk(self.fitted.estimator._parameters(), self.sample.weights)
 
     @cached_property
     def resamples(self) -> Resamples:
-        draws = read_draws(self.sample.weights, "auto", None, None)
         settings = self._count, self._random_state, 0.95, self._n_jobs, None
-        return _resampled(self.fitted, self.sample, None, draws, *settings)
+        return _resampled(self.fitted, self.sample, None, self.draws, *settings)
 
     def refits(self) -> Iterator[tuple[Parameters, Array]]:
         """Each refit's parameters, and the weights that it gave the rows."""

@@ -79,7 +79,7 @@ def usable_rows(covariates: Sequence[Covariate], filled: Array) -> tuple[Array, 
             used &= ~np.isin(values, rare)
     if used.sum() < _FEWEST_ROWS:
         raise ValueError(
-            f"Only {used.sum()} rows have tokens and all covariates. {' '.join(notes)}"
+            f"Only {used.sum()} rows hold something and have all covariates. {' '.join(notes)}"
         )
     return np.flatnonzero(used), notes
 

@@ -27,6 +27,26 @@ class Draws(NamedTuple):
             return random.gamma(self.weights)
         return self.weights * random.standard_exponential(self.units.max() + 1)[self.units]
 
+    def within(self, rows: Array, parts: Array) -> Draws:
+        """Those of some ``rows``. A unit that spans several ``parts`` is one unit in each."""
+        if self.units is None:
+            return Draws(self.weights[rows], None)
+        cells = self.units[rows] * (parts.max() + 1) + parts
+        return Draws(self.weights[rows], np.unique(cells, return_inverse=True)[1])
+
+    def count(self) -> float:
+        """How many equal units would give as steady a mean."""
+        return self.n_units(self.weights[None])[0]
+
+    def variance_of_mean(self, residuals: Array) -> Array:
+        """Of each column's weighted mean."""
+        if self.units is None:
+            squares = self.weights @ residuals**2
+        else:
+            sums = np.array([np.bincount(self.units, self.weights * own) for own in residuals.T])
+            squares = np.sum(sums**2, axis=1)
+        return squares / self.weights.sum() ** 2
+
     def n_units(self, influences: Array, rows: Array = np.s_[:]) -> Array:
         """How many equal units would be as steady as each row of ``influences`` is on ``rows``."""
         if self.units is None:

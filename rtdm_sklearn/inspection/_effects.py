@@ -3,31 +3,39 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from .._data.tables import read_one_column, read_table
-from .._linalg.arrays import Array, ratio, row_sums
-from .._protocol.parameters import Parameters
+from .._linalg.arrays import Array
 from ..exceptions import DataWarning
 from ._bootstrap import Resamples, Study, check_level
 from ._design import Covariate, Design, design
-from ._fitted import Fitted, Sample, with_parameters
+from ._fitted import Fitted
 
 
-def unshrunk(sample: Sample, found: Parameters, weights: Array) -> Array:
-    """(N, K) noisy estimates of the rows' shares, whose mean in any group is the true one."""
-    if "doc_topic_prior" in found:
-        # A document's word frequencies are, on average, its shares times the topics.
-        scaled = found.components / (found.weights @ found.components)
-        inverse = np.linalg.pinv(scaled @ found.components.T, hermitian=True) @ scaled
-        return sample.by_row(lambda X: ratio(X @ inverse.T, row_sums(X)[:, None]), len(inverse))
-    # Responsibilities confuse the components at known rates, which are undone.
-    shares = np.asarray(with_parameters(sample.estimator, found)._transform(sample.X))
-    confusion = ratio(shares.T * weights @ shares, (weights @ shares)[:, None])
-    return shares @ np.linalg.pinv(confusion)
+class Question(NamedTuple):
+    """A statistic of the shares, which the fit and each refit are asked for."""
+
+    measure: Callable[[Array, Array], Array]  # of the rows' unshrunk shares, and their weights
+    table: Callable[[Array, Array], dict[str, Array]]  # of the fit's answer, and the refits'
+
+
+def answers(study: Study, questions: Sequence[Question]) -> list[dict[str, Array]]:
+    """The tables, from one pass over the refits, which may be too large to keep."""
+    found: list[list[Array]] = [[] for _ in questions]
+    for parameters, weights in study.refits() if questions else ():
+        shares = study.sample.unshrunk(parameters, weights)
+        for question, refits in zip(questions, found, strict=True):
+            refits.append(question.measure(shares, weights))
+    return [
+        table(measure(study.unshrunk, study.sample.weights), np.array(refits))
+        for (measure, table), refits in zip(questions, found, strict=True)
+    ]
 
 
 def _influences(matrix: Array, weights: Array, contrast: bool) -> Array:
@@ -39,53 +47,47 @@ def _influences(matrix: Array, weights: Array, contrast: bool) -> Array:
 
 
 def interval(
-    study: Study, estimate: Array, refits: Array, influences: Array, rows: Array, level: float
-) -> tuple[Array, Array]:
-    """The ends, (K, T), for an estimate that combines ``rows`` by ``influences``, (T, len(rows)).
+    study: Study, estimate: Array, refits: Array, n_units: Array, level: float, hidden: Array = 0.0
+) -> dict[str, Array]:
+    """An estimate, (K, T), with its ends. ``hidden`` is any variance that refits cannot show.
 
     Noise blurs topics, and so shrinks effects. Refits have more of it than the fit, as the fit has
     more than the truth. So where they drift one way, the interval is stretched the other way.
     """
-    n_units = study.resamples._draws.n_units(influences, rows)
-    reach = study.resamples._reach(level, n_units) * refits.std(axis=0, ddof=1)
+    shown = study.resamples._reach(level, n_units) * refits.std(axis=0, ddof=1)
+    reach = np.hypot(shown, ndtri((1 + level) / 2) * np.sqrt(hidden))
     drift = refits.mean(axis=0) - estimate
-    return estimate - reach - np.maximum(drift, 0), estimate + reach - np.minimum(drift, 0)
+    low, high = estimate - reach - np.maximum(drift, 0), estimate + reach - np.minimum(drift, 0)
+    return {"estimate": estimate, "low": low, "high": high}
 
 
-def effects_table(
-    study: Study, plan: Design, level: float, contrast: bool = True
-) -> dict[str, Array]:
-    estimator, given = study.fitted.estimator, study.sample.weights
+def regression(study: Study, plan: Design, level: float, contrast: bool = True) -> Question:
+    """Effects; or without a ``contrast``, each group's mean."""
 
-    def coefficients(found: Parameters, weights: Array) -> Array:
-        shares = unshrunk(study.sample, found, weights)[plan.rows]
-        return (_influences(plan.matrix, weights[plan.rows], contrast) @ shares).T
+    def measure(shares: Array, weights: Array) -> Array:
+        return (_influences(plan.matrix, weights[plan.rows], contrast) @ shares[plan.rows]).T
 
-    estimate = coefficients(estimator._parameters(), given)
-    refits = np.array([coefficients(*refit) for refit in study.refits()])
-    low, high = interval(
-        study,
-        estimate,
-        refits,
-        _influences(plan.matrix, given[plan.rows], contrast),
-        plan.rows,
-        level,
-    )
-    # A share lies between 0 and 1, and so a difference between two lies between -1 and 1.
-    most = np.array([np.inf if unit.startswith("per ") else 1.0 for unit in plan.units])
-    ends = {"estimate": estimate, "low": low, "high": high}
-    return (
-        study.fitted.keys(len(plan.terms))
-        | {"term": np.tile(np.array(plan.terms, dtype=object), len(estimate))}
-        | {key: np.clip(end, -most if contrast else 0, most).ravel() for key, end in ends.items()}
-        | {"unit": np.tile(np.array(plan.units, dtype=object), len(estimate))}
-    )
+    def table(estimate: Array, refits: Array) -> dict[str, Array]:
+        influences = _influences(plan.matrix, study.sample.weights[plan.rows], contrast)
+        ends = interval(study, estimate, refits, study.draws.n_units(influences, plan.rows), level)
+        # A share lies between 0 and 1, and so a difference between two lies between -1 and 1.
+        most = np.array([np.inf if unit.startswith("per ") else 1.0 for unit in plan.units])
+        terms, units = (
+            np.tile(np.array(each, object), len(estimate)) for each in (plan.terms, plan.units)
+        )
+        return (
+            study.fitted.keys(len(plan.terms))
+            | {"term" if contrast else "group": terms}
+            | {key: np.clip(v, -most if contrast else 0, most).ravel() for key, v in ends.items()}
+            | ({"unit": units} if contrast else {})
+        )
+
+    return Question(measure, table)
 
 
-def warned(plan: Design) -> Design:
-    if plan.notes:
-        warnings.warn(" ".join(plan.notes), DataWarning, stacklevel=3)
-    return plan
+def warn_of(notes: Sequence[str]) -> None:
+    if notes:
+        warnings.warn(" ".join(notes), DataWarning, stacklevel=3)
 
 
 def prevalence_effects(
@@ -138,7 +140,8 @@ def prevalence_effects(
     )
     table = read_table(covariates, "covariates", X, len(study.filled))
     plan = design([Covariate.of(column, table.n_rows) for column in table.columns], study.filled)
-    return effects_table(study, warned(plan), level)
+    warn_of(plan.notes)
+    return answers(study, [regression(study, plan, level)])[0]
 
 
 def group_shares(
@@ -171,6 +174,6 @@ def group_shares(
     )
     n_rows = len(study.filled)
     covariate = Covariate.groups(read_one_column(groups, "groups", X, n_rows), n_rows)
-    plan = warned(design([covariate], study.filled, contrast=False))
-    table = effects_table(study, plan, level, contrast=False)
-    return {"group" if key == "term" else key: table[key] for key in table if key != "unit"}
+    plan = design([covariate], study.filled, contrast=False)
+    warn_of(plan.notes)
+    return answers(study, [regression(study, plan, level, contrast=False)])[0]

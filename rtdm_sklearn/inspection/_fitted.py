@@ -18,8 +18,9 @@ from .._data.rows import Block
 from .._data.tables import check_aligned
 from .._data.training import EXACT, TRANSFORMED, Digest, refuse_lost_weights
 from .._estimator import MomentEstimator
-from .._linalg.arrays import Array, Sparse
+from .._linalg.arrays import Array, Sparse, ratio, row_sums
 from .._models.lda.estimator import RegularizedTensorLDA
+from .._protocol.parameters import Parameters
 from .._unwrap import unwrap
 from ..exceptions import RegularizerWarning
 from ._names import distinct_names, nouns_of
@@ -44,6 +45,22 @@ class Sample(NamedTuple):
 
     def shares(self) -> Array:
         return np.asarray(self.estimator._transform(self.X))
+
+    def unshrunk(self, found: Parameters, weights: Array) -> Array:
+        """(N, K) noisy estimates of the rows' shares, whose mean in any group is the true one."""
+        if "doc_topic_prior" in found:
+            # A document's word frequencies are, on average, its shares times the topics.
+            scaled = found.components / (found.weights @ found.components)
+            inverse = np.linalg.pinv(scaled @ found.components.T, hermitian=True) @ scaled
+            return self.by_row(lambda X: ratio(X @ inverse.T, row_sums(X)[:, None]), len(inverse))
+        # Responsibilities confuse the components at known rates, which are undone.
+        shares = np.asarray(with_parameters(self.estimator, found)._transform(self.X))
+        confusion = ratio(shares.T * weights @ shares, (weights @ shares)[:, None])
+        return shares @ np.linalg.pinv(confusion)
+
+    def filled(self) -> Array:
+        """Marks the rows that hold something."""
+        return self.by_row(self.estimator.make_model().space.row_sizes) > 0
 
     def by_row(self, function: Callable[[Any], Array], *shape: int) -> Array:
         """``function`` of each block's values, joined."""

@@ -11,6 +11,7 @@ from ._mixture import MixtureDisplay
 from ._profiles import ProfilesDisplay
 from ._search import NComponentsDisplay, SearchDisplay
 from ._topics import TopicsDisplay
+from ._trends import TrendsDisplay
 
 __all__ = [
     "EffectsDisplay",
@@ -22,4 +23,5 @@ __all__ = [
     "SpectrumDisplay",
     "TopicsDisplay",
     "TraceDisplay",
+    "TrendsDisplay",
 ]

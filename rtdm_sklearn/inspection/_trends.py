@@ -1,0 +1,168 @@
+"""The components' shares as smooth curves over dates or numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.arguments import check_count
+from .._data.tables import read_one_column
+from .._linalg.arrays import Array
+from ._bootstrap import Resamples, Study, check_level
+from ._design import YEAR, Covariate, usable_rows
+from ._effects import Question, answers, interval, warn_of
+from ._fitted import Fitted
+from ._smoothing import Smoother, Smoothness, basis_at, piece_at
+
+# Fixed: a curve's pieces are spread by this many quantiles of the times.
+_QUANTILES = 11
+# Fixed: the chance that any component's curve is said to bend, where all are straight.
+_FALSE_BEND = 0.01
+
+
+class Trend:
+    """One curve for each component, through some ``rows`` at ``positions`` from 0 to 1."""
+
+    def __init__(self, study: Study, rows: Array, positions: Array) -> None:
+        self.study, self.rows, self.pieces = study, rows, piece_at(positions)
+        self.smoother = Smoother(positions, study.sample.weights[rows])
+
+    def smoothness(self, values: Array) -> Smoothness:
+        draws = self.study.draws.within(self.rows, self.pieces)
+        return self.smoother.smoothness(values, draws.variance_of_mean, draws.count())
+
+    def bends(self, times: Array) -> bool:
+        """Whether some component's curve says more than a straight line."""
+        shares, weights = self.study.unshrunk[self.rows], self.smoother.weights
+        offsets = times - weights @ times
+        slopes = weights * offsets @ shares / (weights @ offsets**2)
+        straight = self.smoothness(shares - np.outer(offsets, slopes)).chances[:, 0]
+        return bool(straight.min() < _FALSE_BEND / len(straight))
+
+    def question(self, positions: Array, times: Array, level: float) -> Question:
+        study, smoother, rows = self.study, self.smoother, self.rows
+        _, gains, doubts = self.smoothness(study.unshrunk[rows])
+        points = basis_at(positions) @ smoother.axes
+
+        def measure(shares: Array, weights: Array) -> Array:
+            return smoother.coefficients(shares[rows], weights[rows], gains) @ points.T
+
+        def table(estimate: Array, refits: Array) -> dict[str, Array]:
+            influences = (smoother.influence(point, gains.mean(axis=0)) for point in points)
+            n_units = np.array([study.draws.n_units(each[None], rows)[0] for each in influences])
+            hidden = np.maximum(np.sum(points @ doubts * points, axis=2), 0)
+            ends = interval(study, estimate, refits, n_units, level, hidden)
+            return (
+                study.fitted.keys(len(times))
+                | {"time": np.tile(times, len(estimate))}
+                | {key: np.clip(end, 0, 1).ravel() for key, end in ends.items()}
+            )
+
+        return Question(measure, table)
+
+
+class Timeline:
+    """The rows' times, as positions from 0 to 1, and the points at which curves are given."""
+
+    def __init__(self, covariate: Covariate, rows: Array, n_points: int) -> None:
+        if not covariate.unit:
+            raise ValueError(
+                f"{covariate.name!r} must hold numbers or dates, but has {covariate.levels[0]!r}. "
+                "Convert it, as with pandas.to_datetime. To compare groups, use group_shares."
+            )
+        if len(distinct := np.unique(covariate.values[rows])) < 2:
+            raise ValueError(f"{covariate.name!r} is the same in every row, so it shows no trend.")
+        # Half by size and half by rank, so that a long tail leaves the bulk some of the pieces.
+        ranks = np.linspace(0, 1, _QUANTILES)
+        marks = np.quantile(distinct, ranks)
+        places = (ranks + (marks - marks[0]) / np.ptp(marks)) / 2
+        self.positions, self.grid = (
+            np.interp(covariate.values, marks, places),
+            np.linspace(0, 1, n_points),
+        )
+        self.times = np.interp(self.grid, places, marks)
+        if covariate.unit == "per year":
+            microseconds = np.rint(self.times * (YEAR / np.timedelta64(1, "ms"))) * 1000
+            self.times = microseconds.astype(np.int64).astype("datetime64[us]")
+
+    def question(self, study: Study, rows: Array, level: float) -> Question:
+        """The curves of these rows, on the points that span their own times."""
+        own = self.positions[rows]
+        first, last = (
+            np.searchsorted(self.grid, own.min(), "right") - 1,
+            np.searchsorted(self.grid, own.max()),
+        )
+        span = slice(first, last + 1)
+        return Trend(study, rows, own).question(self.grid[span], self.times[span], level)
+
+
+def trends(
+    model: Any,
+    X: Any,
+    times: Any,
+    *,
+    groups: Any = None,
+    n_points: int = 100,
+    resamples: Resamples | int | None = None,
+    level: float = 0.95,
+    random_state: int | np.random.RandomState | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> dict[str, Array]:
+    """Each topic's mean share as a smooth curve over dates or numbers, with a band.
+
+    The data choose how smooth each curve is, and one with no evidence of change is flat. The shares
+    are those of `prevalence_effects`, which are not shrunk. The band holds at each point; it comes
+    from whole refits, and is widened for what smoothing may hide. If rows come in batches, as the
+    paragraphs of a speech do, pass the ``resamples`` of a `bootstrap` that was given those batches.
+    Otherwise the curves follow the whims of single batches, and the bands are too narrow.
+
+    Parameters
+    ----------
+    model, X, resamples, level, random_state, sample_weight
+        As in `prevalence_effects`.
+    times : array-like of shape (n_samples,)
+        Numbers, dates, or strings such as "2020-03-15". Rows without one are left out, with a
+        warning.
+    groups : array-like of shape (n_samples,), optional
+        Each group then has curves of its own, over the times that it spans.
+    n_points : int, default=100
+        The points of a curve. They lie closer together where the times do.
+
+    Returns
+    -------
+    dict of ndarray
+        "topic", "name", the "group" if there are any, "time" (dates, if ``times`` are), and the
+        "estimate", "low" and "high" of the share, each held between 0 and 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rtdm_sklearn import RegularizedTensorGMM
+    >>> from rtdm_sklearn.inspection import trends
+    >>> years = np.repeat(np.arange(2000, 2021), 20)
+    >>> X = np.random.default_rng(0).normal(size=(420, 2)) + 9 * (abs(years - 2010) < 4)[:, None]
+    >>> table = trends(RegularizedTensorGMM(2).fit(X), X, years, n_points=3, resamples=5)
+    >>> table["time"][3:].round().tolist(), table["estimate"][3:].round(1).tolist()
+    ([2000.0, 2010.0, 2020.0], [0.0, 1.0, 0.0])
+    """
+    level, n_points = check_level(level), check_count(n_points, "n_points", 2)
+    study = Study(Fitted(model), X, sample_weight, resamples, random_state)
+    n_rows = len(study.filled)
+    columns = [Covariate.of(read_one_column(times, "times", X, n_rows), n_rows)]
+    if groups is not None:
+        columns.append(Covariate.groups(read_one_column(groups, "groups", X, n_rows), n_rows))
+    rows, notes = usable_rows(columns, study.filled)
+    timeline = Timeline(columns[0], rows, n_points)
+    warn_of(notes)
+    if groups is None:
+        return answers(study, [timeline.question(study, rows, level)])[0]
+    codes = columns[1].values[rows].astype(np.intp)
+    parts = {str(columns[1].levels[code]): rows[codes == code] for code in np.unique(codes)}
+    tables = answers(study, [timeline.question(study, own, level) for own in parts.values()])
+    joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    labels = np.repeat(np.array(list(parts), object), [len(table["time"]) for table in tables])
+    joined = {"topic": joined["topic"], "name": joined["name"], "group": labels} | joined
+    order = np.argsort(joined["topic"], kind="stable")
+    return {key: column[order] for key, column in joined.items()}
