@@ -17,7 +17,7 @@ from .._unwrap import peeled
 from .._version import __version__
 from ..inspection._bootstrap import Study
 from ..inspection._design import Covariate, Design, design
-from ..inspection._effects import effects_table
+from ..inspection._effects import answers, regression
 from ..inspection._fitted import largest
 from ..inspection._tables import effect_table, summary_table, texts_of, top_words, word_changes
 from ..inspection._words import distinctive_table
@@ -110,7 +110,7 @@ def _covariates(
 
 
 def _effects(study: Study, plan: Design) -> list[Row]:
-    rows = _rows(effects_table(study, plan, study.resamples.level))
+    rows = _rows(answers(study, [regression(study, plan, study.resamples.level)])[0])
     terms = [[row for row in rows if row["term"] == term] for term in plan.terms]
     reaches = [max(max(-row["low"], row["high"]) for row in term) or 1.0 for term in terms]
     return [{"rows": t, "reach": r} for t, r in zip(terms, reaches, strict=True)]
@@ -126,7 +126,7 @@ def _cells(shown: Sequence[Column], row: int) -> dict[str, str]:
 
 
 def gather(
-    model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float
+    model: Any, X: Any, study: Study, metadata: Any, covariates: Any, relevance: float | str
 ) -> Row:
     fitted, sample, texts = study.fitted, study.sample, texts_of(X)
     estimator, counts, shares = fitted.estimator, sample.block.values, sample.shares()
@@ -136,14 +136,14 @@ def gather(
     leading, resamples = top_words(model, _N_WORDS, relevance=relevance), study.resamples
     summary = summary_table(fitted, sample, largest(fitted.relevances(relevance), _N_WORDS))
     distinctive = distinctive_table(fitted, resamples, _N_WORDS, resamples.level)
-    changes = word_changes(model, relevance=relevance) if estimator.lam_ else None
-    named, topics, seen = dict(enumerate(estimator._component_names)), [], set[Any]()
+    changes = word_changes(model) if estimator.lam_ else None
+    topics, seen = [], set[Any]()
     for k, topic in enumerate(_rows(summary)):
         own = np.where(study.filled, shares[:, k], -1)
         documents = list(islice(_documents(counts, own, fitted.words, texts, seen), _N_DOCUMENTS))
         for document in documents:
             document["metadata"] = _cells(shown, document["row"])
-        topic |= {"name": named.get(k) or f"Topic {k}", "stability": resamples.stability[k]}
+        topic |= {"stability": resamples.stability[k]}
         topic |= {"top": _rows(leading, k), "distinctive": _rows(distinctive, k)}
         topics.append(
             topic | {"documents": documents, "changes": _rows(changes, k) if changes else []}

@@ -1,14 +1,16 @@
 """What a model learned, as tables.
 
 A table is a dict of equally long arrays, ready for ``pandas.DataFrame``. Its "topic" column is
-the row of ``components_``, and "name" is that of ``get_feature_names_out``. Every function takes
-a fitted estimator, or a `~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and
-``X`` as that object takes it.
+the row of ``components_``. Its "name" is the one that a regularizer or an edit gave; otherwise it
+is a topic's three best words, or as in "cluster 0". Every function takes a fitted estimator, or a
+`~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and ``X`` as that object takes
+it.
 """
 
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
 from ._clusters import class_profiles, cluster_summary
+from ._documents import document_table, related_topics
 from ._effects import group_shares, prevalence_effects
 from ._pyldavis import to_pyldavis
 from ._tables import (
@@ -19,6 +21,7 @@ from ._tables import (
     topic_summary,
     word_changes,
 )
+from ._trends import trends
 from ._words import distinctive_features, seed_summary
 
 __all__ = [
@@ -29,13 +32,16 @@ __all__ = [
     "coherence_scorer",
     "compare_n_components",
     "distinctive_features",
+    "document_table",
     "group_shares",
     "prevalence_effects",
     "regularizer_effect",
+    "related_topics",
     "seed_summary",
     "to_pyldavis",
     "top_documents",
     "top_words",
     "topic_summary",
+    "trends",
     "word_changes",
 ]
