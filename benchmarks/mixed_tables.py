@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import tracemalloc
 import warnings
-from itertools import product
 from pathlib import Path
 from time import process_time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,6 @@ from sklearn.metrics import adjusted_rand_score
 from rtdm_sklearn import RegularizedTensorLatentClass as Classes
 
 from .datasets import load_answers
-from .report import Report, main
 
 TABLES = {"penguins": 3, "heart_cleveland": 2, "horse_colic": 2}
 _SEEDS = range(5)
@@ -84,7 +81,9 @@ def stepmix(rows: Split, n_classes: int, seed: int) -> list[float]:
     from stepmix import StepMix
 
     numeric = list(rows.steps.index)
-    known = {n: pd.Index(own.dropna().unique()) for n, own in rows.train.items() if n not in numeric}
+    known = {
+        n: pd.Index(own.dropna().unique()) for n, own in rows.train.items() if n not in numeric
+    }
 
     def coded(part: pd.DataFrame) -> np.ndarray:
         codes = np.array([values.get_indexer(part[name]) for name, values in known.items()]).T

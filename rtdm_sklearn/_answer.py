@@ -27,6 +27,10 @@ class Answer(NamedTuple):
 
 class Replayable(Protocol):
     @property
+    def before(self) -> Array:
+        """The components that it was made on."""
+
+    @property
     def code(self) -> str: ...
 
     @property

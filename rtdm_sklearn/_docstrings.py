@@ -45,6 +45,8 @@ _PARTS = {
             If positive, show a progress bar for each long phase.
         """,
     "fitted": """
+        n_components_ : int
+            The number of components, as given or chosen.
         pseudo_data_ : ndarray of shape (n_pseudo_rows, n_features)
             The pseudo-rows. With ``refine_iter=0``, ``components_`` is the plain fit of the real
             rows and these, weighted by ones and ``pseudo_weights_``.

@@ -21,13 +21,23 @@ from sklearn.utils.validation import check_is_fitted
 from ._answer import Answer, Recipe
 from ._data import arguments as check
 from ._data.blocks import Form, Source, make_block
-from ._data.labels import Labelled, checked, component_classes, joined, read_labelled, stand_ins
+from ._data.labels import (
+    Labelled,
+    checked,
+    class_name,
+    component_classes,
+    joined,
+    known_labels,
+    read_labelled,
+    stand_ins,
+)
 from ._data.reading import read
 from ._data.rows import Block
 from ._data.tables import check_aligned, is_dask
 from ._data.training import Digest
 from ._fit.fit import fit
 from ._fit.result import Report, Settings, Step
+from ._fit.size import by_criterion, sample_of
 from ._fit.stream import RowTotals, advance, resume, widened
 from ._generic.solver import GenericSolver, GenericStreamer
 from ._linalg.arrays import Array
@@ -35,7 +45,7 @@ from ._mixture import MixtureMixin
 from ._progress import progress_bar, untracked
 from ._protocol.model import MomentModel, map_rows
 from ._protocol.parameters import Parameters
-from ._protocol.penalty import check_before_fit, requires_y
+from ._protocol.penalty import check_before_fit, claims, joined_claims, requires_y
 from ._protocol.solver import Solver, Warnings
 from ._protocol.stream import Stream, Streamer, Update
 from ._vectors.rows import whole_block
@@ -120,10 +130,12 @@ class MomentEstimator(
     # The stages of a fit, and of a stream. The package's own models may have faster ones.
     _solver_type: ClassVar[type[Solver[Any]]] = GenericSolver
     _streamer_type: ClassVar[type[Streamer]] = GenericStreamer
+    _chooses: ClassVar[bool] = False  # whether ``make_model`` reads `_size`, and so allows "auto"
+    n_components: Any
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         regularizer: Any = None,
         n_pseudo: int | float | str = "auto",
@@ -297,21 +309,19 @@ class MomentEstimator(
         """The model that is fitted, before any edit changes the number of components."""
         if not (n_added := self._recipe.n_added):
             return self.make_model()
-        if self.n_components <= n_added:
+        if self._size <= n_added:
             raise ValueError(
-                f"n_components={self.n_components} counts the {n_added} components that this "
-                "model's edits add, and leaves none to fit. Raise it, or start from a new model."
+                f"n_components={self._size} counts the {n_added} components that this model's "
+                "edits add, and leaves none to fit. Raise it, or start from a new model."
             )
-        other = copy.copy(self)
-        other.n_components -= n_added
-        return other.make_model()
+        return self._model_of(self._size - n_added)
 
     def _stream_parts(self) -> tuple[Streamer, Stream, Parameters]:
         streamer = self._streamer_type(self._solver_type(self._unedited_model()))
         return streamer, self._stream, self._unedited or self._parameters()
 
     def _resumed(self, solver: Solver, source: Source, draft: MomentEstimator) -> Update:
-        if self.n_components != len(self.components_):
+        if self._size != len(self.components_):
             raise ValueError(
                 f"n_components changed from {len(self.components_)} to {self.n_components} between "
                 "calls to partial_fit. Set it back, or start again with fit or a clone."
@@ -333,7 +343,15 @@ class MomentEstimator(
         self, X: Any, y: Any, sample_weight: Any, reset: bool, min_rows: int = 1
     ) -> tuple[Settings, Solver, Source, Any]:
         """The last of these is ``X`` as numbers."""
-        n_components = check.check_count(self.n_components, "n_components", 1)
+        if not self._is_auto:
+            check.check_count(self.n_components, "n_components", 1)
+        elif reset and not min_rows:
+            raise ValueError(
+                'n_components="auto" needs all the rows at once. Give partial_fit a number, or '
+                "begin with fit on a first batch, whose choice then stays."
+            )
+        elif reset:
+            self._chosen = max(self._recipe.n_added, 0) + 1  # until the rows have been read
         if self.regularizer is not None:
             check.check_regularizer(self.regularizer)
         if not isinstance(self.verbose, bool):
@@ -355,7 +373,7 @@ class MomentEstimator(
         encoded = self.encode(X, reset=reset, learn=True, sample_weight=sample_weight)
         model, X = self._unedited_model(), encoded.rows if encoded else X
         if len(getattr(X, "shape", ())) == 2 and X.shape[1] > 0:
-            check.check_size(n_components, X.shape[1])  # before the data are copied
+            check.check_size(self._size, X.shape[1])  # before the data are copied
             model._check_width(X.shape[1])
         reader: Any = BaseEstimator() if encoded else self  # it takes note of the columns
         source = read(
@@ -366,6 +384,11 @@ class MomentEstimator(
             reset=reset or bool(encoded),
             min_rows=min_rows,
         )
+        if self._is_auto and reset:
+            claimed = self._recipe.edits[0].before if self._recipe.edits else self._claims(y)
+            chosen = self._choose_size(source, max(len(claimed), 1))
+            self._chosen = chosen + self._recipe.n_added
+            model = self._unedited_model()
         shape = model.n_components, reader.n_features_in_
         check.check_size(*shape)
         model._check_width(shape[1])
@@ -375,6 +398,41 @@ class MomentEstimator(
         automatic = None if solver.has_em else 0  # a model with no EM step has nothing to refine
         count = automatic if isinstance(rounds, str) else rounds
         return settings(rounds=count, feature_names=self._feature_names), solver, source, X
+
+    @property
+    def _is_auto(self) -> bool:
+        return self._chooses and isinstance(self.n_components, str) and self.n_components == "auto"
+
+    @property
+    def _size(self) -> int:
+        """``n_components``, as a number."""
+        if not self._is_auto:
+            return self.n_components
+        return vars(self).get("_chosen") or len(getattr(self, "components_", [0]))
+
+    @property
+    def n_components_(self) -> int:
+        check_is_fitted(self)
+        return len(self.components_)
+
+    def _model_of(self, size: int) -> MomentModel:
+        other = copy.copy(self)
+        other.n_components = size
+        return other.make_model()
+
+    def _claims(self, y: Any) -> list[str | None]:
+        """The components that the regularizer and the labels speak of."""
+        labels = (
+            known_labels(y, None, len(y))[1]
+            if requires_y(self.regularizer) and y is not None
+            else ()
+        )
+        return joined_claims([claims(self.regularizer), [*map(class_name, set(labels))]])
+
+    def _choose_size(self, source: Source, least: int) -> int:
+        if (sample := sample_of(source.rows)) is None:
+            return least
+        return by_criterion(lambda size: self._solver_type(self._model_of(size)), sample, least)
 
     def _resolve_names(self) -> Array | None:
         columns = getattr(self, "feature_names_in_", None)
@@ -433,6 +491,8 @@ class MomentEstimator(
             message = f"Refinement had not converged after {result.n_rounds} rounds."
             remedy = "Lower n_components, or for more rounds, set refine_iter to a larger number."
             found += (ConvergenceWarning(f"{message} {remedy}"),)
+        if vars(draft).pop("_chosen", None):  # the user has no number to lower
+            found = tuple(each for each in found if not isinstance(each, IdentifiabilityWarning))
         _warn(found)
         self.__dict__ = draft.__dict__
         return self

@@ -17,8 +17,7 @@ from ._data.rows import Block
 from ._data.training import TRANSFORMED, Digest, refuse_lost_weights
 from ._fit.em import EMRun
 from ._linalg.arrays import Array, normalize
-from ._protocol.model import MomentModel, log_likelihood, shares
-from ._protocol.parameters import Parameters
+from ._protocol.model import log_likelihood, shares
 from ._protocol.penalty import requires_y
 from ._protocol.solver import Round
 
@@ -35,12 +34,17 @@ def _predicts(estimator: Any) -> bool:
     return has_classes or _is_mixture(estimator)
 
 
-def _class_shares(model: MomentModel, parameters: Parameters, codes: Array, block: Block) -> Array:
+def _class_shares(
+    posterior: Callable[[Block], Array],
+    of_classes: Callable[[Array], Array],
+    codes: Array,
+    block: Block,
+) -> Array:
     places = np.flatnonzero(codes >= 0)
-    found = shares(model, parameters, block.values)[:, places]
+    found = posterior(block)[:, places]
     lost = np.flatnonzero(found.sum(axis=1) < 1e-60)  # they underflowed beside a spare component
     if len(lost):
-        found[lost] = shares(model, parameters.take(places), block.values[lost])
+        found[lost] = of_classes(block.values[lost])
     return normalize(found @ np.eye(codes.max() + 1)[codes[places]])
 
 
@@ -54,8 +58,11 @@ class MixtureMixin:
     def _outcomes(self: Any) -> tuple[Callable[[Block], Array], Array]:
         """From a block to its probabilities; and the classes, or components, that those are of."""
         if hasattr(self, "classes_"):
-            fit = self.make_model(), self._parameters(), self._component_classes
-            return partial(_class_shares, *fit), self.classes_
+            codes = self._component_classes
+            own = partial(
+                shares, self.make_model(), self._parameters().take(np.flatnonzero(codes >= 0))
+            )
+            return partial(_class_shares, self._by_rows("posterior"), own, codes), self.classes_
         if requires_y(self.regularizer):
             raise ValueError("The model has seen no label yet. Fit it with a y that has some.")
         return self._by_rows("posterior"), np.arange(len(self.weights_))
@@ -81,11 +88,12 @@ class MixtureMixin:
         probabilities, labels = self._outcomes()
         return source.apply(partial(_likeliest, probabilities, labels), (), labels.dtype.type)
 
-    @available_if(_is_mixture)
+    @available_if(_predicts)
     def predict_proba(self: Any, X: Any) -> Any:
         """The same as ``transform``, but unaffected by ``set_output``.
 
         With ``classes_``, there is one column for each of them, and none for spare components.
+        A topic model has this only then, and gives each class's part of the classes' shares.
         Without, sparse rows must go to ``transform``.
         """
         # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from .._answer import Recipe
 from .._as_code import as_code
 from .._data.rows import Block
-from .._vectors.rows import whole_block
 from .._unwrap import peeled, rewrap
+from .._vectors.rows import whole_block
 from ..inspection._fitted import Fitted
 from .request import read_request
 

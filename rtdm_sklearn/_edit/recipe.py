@@ -162,7 +162,9 @@ class Edit(NamedTuple):
             parts.append(self._without_banned(estimator, new, []))
         answer = _joined(parts)
         if "centres" in answer.parameters and (self.split or self.add):
-            is_new = [own[0] in self.split for _, own in kept] + [True] * (len(answer.names) - len(kept))
+            is_new = [own[0] in self.split for _, own in kept] + [True] * (
+                len(answer.names) - len(kept)
+            )
             answer = answer._replace(parameters=topics.recentred(answer.parameters, rows(), is_new))
         if self.drop or self.add:
             alpha0 = estimator.doc_topic_prior_.sum()

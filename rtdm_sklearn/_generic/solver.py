@@ -11,10 +11,18 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from sklearn.cluster import kmeans_plusplus
 
 from .._data.rows import Block, JoinedRows, LocalRows, Rows, add
 from .._linalg.arrays import Array, normalize, ratio
-from .._protocol.model import MomentModel, log_likelihood, recover, shares, sum_pieces
+from .._protocol.model import (
+    MomentModel,
+    log_likelihood,
+    recover,
+    removal_costs,
+    shares,
+    sum_pieces,
+)
 from .._protocol.parameters import NotIdentified, Parameters, match_components
 from .._protocol.prior import MStepPrior, shrink
 from .._protocol.solver import Data, InitialFit, Round, Solver, Start
@@ -155,6 +163,17 @@ class GenericSolver(Solver[GenericData]):
             offsets = size / data.n_samples * first / weight @ directions
             guesses.append(partial(_random_posterior, directions, offsets))
         return [Start(self._start_from(data, guess)) for guess in guesses]
+
+    def rough_start(self, data: GenericData) -> Parameters:
+        (block,), size = data.rows.sum(lambda block: [block]), self.model.n_components
+        X = block.values
+        if sp.issparse(X):  # scikit-learn asks for short indices
+            X = sp.csr_array(
+                (X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape
+            )
+        seeds = kmeans_plusplus(X, size, sample_weight=block.weights, random_state=0)[0]
+        halves = np.sum(seeds**2, axis=1) / 2
+        return self._start_from(data, lambda X: softmax(X @ seeds.T - halves, axis=1))
 
     def rearranged(
         self, data: GenericData, parameters: Parameters, n_failed: int
@@ -332,13 +351,6 @@ def without(model: MomentModel, parameters: Parameters, spare: int, X: Array) ->
     found = np.maximum(model.posterior(parameters, X), 1e-300)
     found[:, spare] = 0
     return normalize(found)
-
-
-def removal_costs(model: MomentModel, parameters: Parameters, block: Block) -> Array:
-    """(K,) the nats that the rows lose if one component goes, and the others stay."""
-    found = shares(model, parameters, block.values)
-    gained = np.log1p(-np.minimum(parameters.weights, 1 - 1e-12))
-    return block.weights @ (gained - np.log(np.maximum(1 - found, 1e-12)))
 
 
 def stretch(share: Callable[[Array], Array], mean: Array, direction: Array, block: Block) -> Array:

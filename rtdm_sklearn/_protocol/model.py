@@ -282,3 +282,10 @@ def shares(model: MomentModel, parameters: Parameters, X: Array) -> Array:
 
 def log_likelihood(model: MomentModel, parameters: Parameters, block: Block) -> float:
     return sum_pieces(model, lambda X, w: w @ model.log_likelihood(parameters, X), block)
+
+
+def removal_costs(model: MomentModel, parameters: Parameters, block: Block) -> Array:
+    """(K,) the nats that the rows lose if one component goes, and the others stay."""
+    found = shares(model, parameters, block.values)
+    gained = np.log1p(-np.minimum(parameters.weights, 1 - 1e-12))
+    return block.weights @ (gained - np.log(np.maximum(1 - found, 1e-12)))

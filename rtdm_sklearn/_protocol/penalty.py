@@ -273,6 +273,17 @@ def check_before_fit(
         regularizer.check_before_fit(shape, feature_names, space)
 
 
+def claims(regularizer: Any) -> list[str | None]:
+    """The name, or None, of each component that it speaks of. "auto" leaves room for them."""
+    return list(regularizer.claims()) if hasattr(regularizer, "claims") else []
+
+
+def joined_claims(parts: Sequence[Sequence[str | None]]) -> list[str | None]:
+    """Two claims of one name are on one component."""
+    names = [name for part in parts for name in part]
+    return [*dict.fromkeys(filter(None, names)), *(name for name in names if not name)]
+
+
 def requires_y(regularizer: Any) -> bool:
     return bool(getattr(regularizer, "requires_y", False))
 

@@ -14,7 +14,7 @@ from .._linalg.arrays import Array
 from .._progress import Track, untracked
 from .model import Decomposer, MomentModel, recover
 from .parameters import Parameters
-from .prior import MStepPrior, PseudoObservations
+from .prior import NO_PRIOR, MStepPrior, PseudoObservations
 from .spaces import Scale
 
 Warnings = tuple[Warning, ...]
@@ -140,6 +140,10 @@ class Solver(ABC, Generic[D]):
         components = prior.pasted_on(self.model.space, plain.components)
         weights = np.full(len(components), 1 / len(components))
         return [Start(plain.replace(components=components, weights=weights))]
+
+    def rough_start(self, data: D) -> Parameters:
+        """A cheap start with a component in every cluster, given some to spare."""
+        return self.starts(data, None, NO_PRIOR)[0].parameters
 
     def rearranged(self, data: D, parameters: Parameters, n_failed: int) -> Parameters | None:
         """A start that may lead out of a local maximum, after so many have not; or None."""

@@ -28,6 +28,10 @@ _SMOOTHING = 0.1
 _ROUNDS = 10
 # Tuned on the same: the length of an anchor, against that of the sum of its group's vectors.
 _PULL = 0.5
+# Tuned on the same corpora, whose own vectors agree with their words by 0.2 or
+# more. Below this, vectors are set aside, if so many pairs of texts share a word.
+_LEAST_AGREEMENT = 0.08
+_ENOUGH_OVERLAPS = 100
 _NB = 1.0
 
 
@@ -58,14 +62,15 @@ class Neighbourhood:
         by_vectors, by_words = self.vectors @ self.vectors.T, _word_cosines(self.counts)
         for cosines in (by_vectors, by_words):
             np.fill_diagonal(cosines, 0)
-        self.n_overlaps = np.count_nonzero(by_words) // 2
+        n_overlaps = np.count_nonzero(by_words) // 2
         spread = np.linalg.norm(by_vectors) * np.linalg.norm(by_words)
         # How far texts with like vectors share words: 0 by chance, and at most 1.
         self.agreement = float(ratio(np.vdot(by_vectors, by_words), spread))
+        self.is_telling = self.agreement > _LEAST_AGREEMENT or n_overlaps < _ENOUGH_OVERLAPS
         by_words *= _WORDS_SAY
         by_words += by_vectors
         size = min(np.clip(len(rows) // n_groups // 2, *_NEIGHBOURS), len(rows) - 1)
-        graph = _graph(by_words, size)
+        self.graph = graph = _graph(by_words, size)
         self._averaged = unit(graph @ unit(graph @ self.vectors))
 
     @cached_property

@@ -38,4 +38,6 @@ def word_targets(counts: Array, vectors: Array) -> Array:
     leverage = row_dots(whitened, whitened) * 2 * steps
     logs -= _OUT * leverage * (counts - expected) / (1 - np.minimum(leverage * expected, 0.5))
     return normalize(np.exp(np.maximum(logs - logs.max(axis=0), -30)).T.astype(float))
+
+
 _OUT = 1.0

@@ -7,7 +7,6 @@ Each is a callable ``R(A) -> scalar`` whose parameters a search can reach, as in
 from .._protocol.penalty import Context, Penalty
 from ._anticorrelation import AntiCorrelation
 from ._descriptions import Descriptions
-from ._word_vectors import WordVectors
 from ._gaussian import GaussianPrior
 from ._hierarchy import Hierarchy
 from ._labels import Labels
@@ -16,6 +15,7 @@ from ._seeds import SeedWords
 from ._sparsity import DirichletSparsity
 from ._sum import Sum
 from ._transfer import Transfer
+from ._word_vectors import WordVectors
 
 __all__ = [
     "AntiCorrelation",

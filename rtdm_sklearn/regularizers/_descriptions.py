@@ -88,6 +88,10 @@ class Descriptions(BaseEstimator):
         """A copy that has its vectors. `~rtdm_sklearn.TextTopicModel` calls this."""
         return Descriptions(self.descriptions, vectors=encode(list(self._named().values())))
 
+    def claims(self) -> list[str | None]:
+        """The components that it speaks of, for ``n_components="auto"``."""
+        return [*self._named()]
+
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:

@@ -12,8 +12,8 @@ from .._linalg.arrays import Array, normalize
 from .._linalg.autodiff import section
 from .._protocol.parameters import assign
 from .._protocol.penalty import Context, Penalty
-from ._base import column_totals
 from .._vectors.rows import unit
+from ._base import column_totals
 from ._descriptions import anchored
 from ._label_graph import spread_over_points
 from ._naive_bayes import spread_over_answers, spread_over_texts

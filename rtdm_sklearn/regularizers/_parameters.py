@@ -77,6 +77,10 @@ class ClusterSizes(BaseEstimator):
         """Zero, since the components cost nothing."""
         return _nothing(components)
 
+    def claims(self) -> list[str | None]:
+        """The components that it speaks of, for ``n_components="auto"``."""
+        return [str(key) if isinstance(self.sizes, Mapping) else None for key in self.sizes]
+
     def bind(self, context: Context) -> Penalty:
         """The penalty for one fit. The estimator calls this after the plain fit."""
         named = isinstance(self.sizes, Mapping)

@@ -88,6 +88,10 @@ class SeedWords(SimpleRegularizer):
             other.banned = ban(self.banned)
         return other
 
+    def claims(self) -> list[str | None]:
+        """The components that it speaks of, for ``n_components="auto"``."""
+        return [str(key) if has_names(self.seeds) else None for key in by_topic(self.seeds)]
+
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:

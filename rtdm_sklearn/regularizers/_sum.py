@@ -13,7 +13,16 @@ from sklearn.base import BaseEstimator
 
 from .._data.arguments import check_real, check_regularizer
 from .._linalg.arrays import Array
-from .._protocol.penalty import Context, Penalty, check_before_fit, for_encoder, for_text, requires_y
+from .._protocol.penalty import (
+    Context,
+    Penalty,
+    check_before_fit,
+    claims,
+    for_encoder,
+    for_text,
+    joined_claims,
+    requires_y,
+)
 from .._protocol.spaces import Space
 
 
@@ -83,6 +92,10 @@ class Sum(BaseEstimator):
             raise ValueError(f"Sum needs a weight for each of {list(named)}; got {self.weights!r}.")
         checked = [check_real(weight, "Each of Sum's weights") for weight in weights]
         return list(zip(checked, named.values(), strict=True))
+
+    def claims(self) -> list[str | None]:
+        """The components that it speaks of, for ``n_components="auto"``."""
+        return joined_claims([claims(part) for _, part in self._terms()])
 
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space

@@ -150,6 +150,11 @@ class Transfer(SimpleRegularizer):
         forms = self._candidates(components.shape[1], inputs.feature_names, inputs.space)
         return min(forms, key=lambda form: misfit(form[0].components, form[1], components))
 
+    def claims(self) -> list[str | None]:
+        """The components that it speaks of, for ``n_components="auto"``."""
+        prior = read_prior(self.prior)
+        return [*(prior.component_names or [None] * len(prior.components))]
+
     def check_before_fit(
         self, shape: tuple[int, int], feature_names: Array | None, space: Space
     ) -> None:

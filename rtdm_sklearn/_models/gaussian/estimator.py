@@ -36,8 +36,8 @@ class RegularizedTensorGMM(MomentEstimator):
 
     Parameters
     ----------
-    n_components : int, default=1
-        The number of clusters, at most 500.
+    n_components : int or "auto", default=1
+        The number of clusters, at most 500. "auto" takes the number of least BIC, up to 50.
     covariance_type : {"spherical", "diag", "tied", "full"}, default="spherical"
         The clusters' shape, as in scikit-learn. Moments assume spheres and whole rows, so
         for other shapes, and with gaps, they only start EM, which runs to convergence even at
@@ -93,10 +93,11 @@ class RegularizedTensorGMM(MomentEstimator):
     """
 
     _solver_type, _streamer_type = MixtureSolver, MixtureStreamer
+    _chooses = True
 
     def __init__(
         self,
-        n_components: int = 1,
+        n_components: int | str = 1,
         *,
         covariance_type: str = "spherical",
         regularizer: Any = None,
@@ -135,9 +136,16 @@ class RegularizedTensorGMM(MomentEstimator):
 
     def make_model(self) -> MixtureModel:
         start = self.means_init, self.weights_init
-        return MixtureModel(
-            self.n_components, self.robust, self.covariance_type, self.reg_covar, *start
-        )
+        return MixtureModel(self._size, self.robust, self.covariance_type, self.reg_covar, *start)
+
+    @property
+    def _is_auto(self) -> bool:
+        has_start = self.means_init is not None or self.weights_init is not None
+        if super()._is_auto and has_start:
+            raise ValueError(
+                'means_init and weights_init need a number for n_components, not "auto".'
+            )
+        return super()._is_auto
 
     def _parameters(self) -> Parameters:
         if self.covariance_type != (fitted := vars(self).get("covariance_type_", "spherical")):

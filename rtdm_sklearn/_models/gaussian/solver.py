@@ -131,6 +131,11 @@ class MixtureSolver(Solver[MixtureData]):
             found = [start and starts.on_observed_cells(data, start) for start in found]
         return [Start(self._shaped(*start.values())) for start in found if start]
 
+    def rough_start(self, data: MixtureData) -> Parameters:
+        size = self.model.n_components
+        start = starts.by_merging(data, size, starts.split_rows(data, size))
+        return self._shaped(*start.values())
+
     def rearranged(
         self, data: MixtureData, parameters: Parameters, n_failed: int
     ) -> Parameters | None:

@@ -26,7 +26,16 @@ from ..._data.tables import (
 from ..._linalg.arrays import Array, Sparse
 from ...exceptions import DataWarning
 from .bins import Bins
-from .kinds import CATEGORY, FEW, NUMBER, Tally, as_numbers, check_categories, checked_numbers, guessed
+from .kinds import (
+    CATEGORY,
+    FEW,
+    NUMBER,
+    Tally,
+    as_numbers,
+    check_categories,
+    checked_numbers,
+    guessed,
+)
 
 # Fixed: the categories that a warning names.
 _N_NAMED = 8
@@ -280,7 +289,9 @@ class Layout(NamedTuple):
         for name, bins in self.bins.items():
             column = columns[name]
             logs = bins.log_densities(as_numbers(column.values))
-            total[column.rows] += np.nan_to_num(logs[column.codes])  # rows of no weight hold anything
+            total[column.rows] += np.nan_to_num(
+                logs[column.codes]
+            )  # rows of no weight hold anything
         return total
 
 

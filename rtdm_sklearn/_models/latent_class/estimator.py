@@ -20,6 +20,7 @@ from ..._data.filling import filled
 from ..._data.tables import is_dask, matched_columns
 from ..._docstrings import with_shared_parts
 from ..._estimator import Encoded, MomentEstimator
+from ..._fit.size import MOST
 from ..._fit.stream import widened
 from ..._linalg.arrays import Array
 from ..._protocol.penalty import requires_y
@@ -54,8 +55,9 @@ class RegularizedTensorLatentClass(MomentEstimator):
 
     Parameters
     ----------
-    n_components : int, default=2
-        The number of classes.
+    n_components : int or "auto", default=2
+        The number of classes. "auto" takes the number of least BIC, up to 50; with ``raters``, it
+        is the number of labels.
     category_prior : float or "auto", default="auto"
         The counts added to each category of each class; 0 gives maximum likelihood. "auto" is 0.5
         for the decomposition. Refinement learns it from the rows, up to 1.5. It then favours
@@ -115,9 +117,11 @@ class RegularizedTensorLatentClass(MomentEstimator):
     [0, 1]
     """
 
+    _chooses = True
+
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | str = 2,
         *,
         category_prior: float | str = "auto",
         categories: Any = "auto",
@@ -170,14 +174,14 @@ class RegularizedTensorLatentClass(MomentEstimator):
         sizes = tuple(len(values) for values in categories if len(values))
         names = [str(value) for values in categories for value in values]
         distinct, votes = np.unique(names, return_inverse=True)
-        are_votes = len(distinct) == self.n_components
+        are_votes = len(distinct) == self._size
         bins = {}
         if getattr(self, "bins_", None):
             layout = self._layout
             used = layout.names[[len(values) > 0 for values in categories]]
             bins = {j: layout.bins[name] for j, name in enumerate(used) if name in layout.bins}
         named = tuple(votes) if are_votes and not bins else ()
-        return LatentClasses(self.n_components, sizes, self.category_prior, named, bins)
+        return LatentClasses(self._size, sizes, self.category_prior, named, bins)
 
     @property
     def _layout(self) -> Layout:
@@ -258,7 +262,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         given = encoding.read_given(self.categories, names)
         layout = layout.learned([tallies.get(name, absent) for name in names], kinds, given)
         if self.raters:
-            layout = raters.sharing_labels(layout, self.n_components)
+            layout = raters.sharing_labels(layout, MOST if reset and self._is_auto else self._size)
             self.n_features_in_ = len(names)  # a stream may bring new raters
             for named in {"feature_names_in_", "column_labels_"} & vars(self).keys():
                 setattr(self, named, names)
@@ -271,6 +275,11 @@ class RegularizedTensorLatentClass(MomentEstimator):
         if not (is_chunk or self.raters or self.one_hot):
             encoding.refuse_empty_columns(self._layout, prepared[2])
         return prepared
+
+    def _choose_size(self, source: Source, least: int) -> int:
+        if self.raters:
+            return max(len(raters.labels_of(self._layout)), least)
+        return super()._choose_size(source, least) if self._layout.n_answers.any() else least
 
     def _resumed(self, solver: Solver, source: Source, draft: Any) -> Update:
         """Bins may have been split or joined, so features are not found again by name."""
@@ -397,7 +406,9 @@ class RegularizedTensorLatentClass(MomentEstimator):
 
         Scores compare models that read each column as the same kind, in the same units.
         """
-        return super().score(X, y, sample_weight) + float(np.divide(*self._within_bins(X, sample_weight)))
+        return super().score(X, y, sample_weight) + float(
+            np.divide(*self._within_bins(X, sample_weight))
+        )
 
     def _criterion(self, X: Any, sample_weight: Any, price: Callable[[float], float]) -> float:
         criterion = super()._criterion(X, sample_weight, price)

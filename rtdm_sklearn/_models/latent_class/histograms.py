@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, softmax
 
 from ..._linalg.arrays import Array
 from ..._protocol.simplices import Simplices
@@ -28,7 +28,6 @@ _POOLED_ROWS = 2.0
 _STRAY_ROWS = 0.3
 # Derived: a mean and a variance.
 CURVE_PARAMETERS = 2
-_RANKS = False
 
 
 def _scales(bins: Bins) -> Array:
@@ -37,10 +36,6 @@ def _scales(bins: Bins) -> Array:
     edges, means = (
         np.log1p((values - least) / span / _OFFSETS[:, None]) for values in (bins.edges, bins.means)
     )
-    if _RANKS:
-        c = np.cumsum(bins.counts + 0.5); c = c / c[-1]
-        edges = np.r_[edges, ndtri(c[:-1])[None]]
-        means = np.r_[means, ndtri((c + np.r_[0, c[:-1]]) / 2)[None]]
     open_end = np.full((len(edges), 1), np.inf)
     return np.array([np.c_[-open_end, edges], means, np.c_[edges, open_end]])
 

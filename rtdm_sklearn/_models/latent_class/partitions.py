@@ -73,5 +73,8 @@ class Partitions:
 
     def mean_terms(self, layout: Layout) -> Array:
         """The weighted sum of `log_densities`, and the total weight."""
-        shared, pairs = dask.delayed(layout, traverse=False), zip(self._parts, self._weights, strict=True)
+        shared, pairs = (
+            dask.delayed(layout, traverse=False),
+            zip(self._parts, self._weights, strict=True),
+        )
         return np.sum(dask.compute(*(dask.delayed(mean_terms)(*pair, shared) for pair in pairs)), 0)

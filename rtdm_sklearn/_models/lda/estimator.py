@@ -12,16 +12,19 @@ from numpy.typing import ArrayLike
 
 from ..._data.arguments import check_count
 from ..._data.blocks import Source
-from ..._data.rows import Block
-from ..._fit.result import Settings
-from ..._protocol.solver import Solver
-from ..._vectors.rows import EncodedTexts, with_vectors
-from .guided import GuidedSolver, guided_shares
+from ..._data.rows import Block, LocalRows
 from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
+from ..._fit.result import Settings
+from ..._fit.size import sample_of
 from ..._linalg.arrays import Array, Sparse
+from ..._protocol.solver import Solver
+from ..._vectors.groups import Neighbourhood
+from ..._vectors.rows import EncodedTexts, own_if_encoded, with_vectors
+from .guided import GuidedSolver, guided_shares
 from .inference import scores_and_tokens
 from .model import TopicModel
+from .size import by_communities, by_gap, word_links
 from .solver import TopicSolver
 from .stream import TopicStreamer
 
@@ -32,8 +35,9 @@ class RegularizedTensorLDA(MomentEstimator):
 
     Parameters
     ----------
-    n_components : int, default=10
-        The number of topics, at most 500.
+    n_components : int or "auto", default=10
+        The number of topics, at most 500. "auto" counts the corpus's main themes, up to 50; see
+        :ref:`choosing`.
     $prior
     alpha0 : float or "auto", default=1.0
         The sum of the document prior: small if documents keep to one topic. "auto" picks the
@@ -85,10 +89,11 @@ class RegularizedTensorLDA(MomentEstimator):
 
     mean_vector_: Array
     _solver_type, _streamer_type = TopicSolver, TopicStreamer
+    _chooses = True
 
     def __init__(
         self,
-        n_components: int = 10,
+        n_components: int | str = 10,
         *,
         regularizer: Any = None,
         n_pseudo: int | float | str = "auto",
@@ -122,7 +127,7 @@ class RegularizedTensorLDA(MomentEstimator):
         self.robust = robust
 
     def make_model(self) -> TopicModel:
-        model = TopicModel(self.n_components, self.alpha0, self.topic_word_prior, self.robust)
+        model = TopicModel(self._size, self.alpha0, self.topic_word_prior, self.robust)
         if not hasattr(self, "_stream"):
             return model
         return replace(model, n_tokens=max(round(self._stream.size / self._stream.n_samples), 3))
@@ -139,7 +144,9 @@ class RegularizedTensorLDA(MomentEstimator):
             self.__dict__.pop(name, None)
         if not isinstance(X, EncodedTexts):
             return super()._prepare(X, y, sample_weight, reset, min_rows)
+        self._texts = X
         settings, solver, source, counts = super()._prepare(X.counts, y, sample_weight, reset)
+        del self._texts
         if settings.rounds == 0:
             raise ValueError(
                 "An encoder acts through refinement, which refine_iter=0 switches off. Leave "
@@ -147,6 +154,16 @@ class RegularizedTensorLDA(MomentEstimator):
             )
         guided = GuidedSolver(self._unedited_model(), solver.track, X.word_vectors)
         return settings, guided, with_vectors(source, X, None), counts
+
+    def _choose_size(self, source: Source, least: int) -> int:
+        if (sample := sample_of(source.rows)) is None:
+            return least
+        data = TopicSolver(self._model_of(least)).prepare(LocalRows([sample]))
+        if texts := vars(self).get("_texts"):
+            near = Neighbourhood(with_vectors(source, texts, None).rows.sum(own_if_encoded), 1)
+            if near.is_telling:
+                return max(by_communities(near.graph @ near.graph), least)
+        return max(by_gap(data) or by_communities(word_links(sample)), least)
 
     def _read(self, X: Any, sample_weight: Any = None) -> Source:
         if not isinstance(X, EncodedTexts):

@@ -29,10 +29,6 @@ from .model import GUIDES
 from .moments import topic_parameters
 from .solver import TopicSolver
 
-# Tuned on the same four corpora as the groups, whose own vectors agree with their words by 0.2 or
-# more. Below this, vectors are set aside, if so many pairs of texts share a word.
-_LEAST_AGREEMENT = 0.08
-_ENOUGH_OVERLAPS = 100
 # Fixed: the entries, and the rounds, that choose a vector's weight; and its bounds, in tokens.
 _TESTED_ENTRIES = 10_000
 _WEIGHING_ROUNDS = 8
@@ -76,7 +72,9 @@ def _vector_weight(near: Neighbourhood, members: Array, testable: Array, alphas:
         counts, topics.sum(axis=1) - own * lengths[:, None]
     )
     by_row = with_values(counts, np.ones(counts.nnz))
-    by_row = type(by_row)((by_row.data, np.arange(counts.nnz), counts.indptr), (len(own), counts.nnz))
+    by_row = type(by_row)(
+        (by_row.data, np.arange(counts.nnz), counts.indptr), (len(own), counts.nnz)
+    )
     tested, prior = testable[counts.indices], per_entry(counts, members)
     others, shares, weight = per_entry(counts, lengths) - counts.data, prior, 10.0
     for _ in range(_WEIGHING_ROUNDS):
@@ -120,7 +118,7 @@ class GuidedSolver(TopicSolver):
                 "Lower n_components, or check the encoder."
             )
         near = Neighbourhood(block, size)
-        if near.agreement > _LEAST_AGREEMENT or near.n_overlaps < _ENOUGH_OVERLAPS:
+        if near.is_telling:
             fields = {name: getattr(data, name) for name in data.__dataclass_fields__}
             return GuidedCorpus(**fields, block=block, near=near)
         message = (
@@ -185,7 +183,9 @@ class GuidedSolver(TopicSolver):
             guide = self._guide(data, last.parameters)
         asked, targets = prior.learned, guide.targets
         if asked is not None:
-            targets = asked if targets is None else np.where(has_target(asked)[:, None], asked, targets)
+            targets = (
+                asked if targets is None else np.where(has_target(asked)[:, None], asked, targets)
+            )
         known, smoothing = prior._replace(learned=targets), self.model.smoothing
         found = em_round(guide.evidence, last._replace(memory=memory), known, smoothing)
         learned = None

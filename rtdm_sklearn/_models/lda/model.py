@@ -65,7 +65,9 @@ class TopicModel(MomentModel):
     def _merged(self, parts: Parameters) -> Parameters:
         shared = Parameters({name: parts[name] for name in ("components", "weights")})
         prior = parts["doc_topic_prior"].sum(keepdims=True)
-        guides = {name: normalize(parts.weights)[None] @ parts[name] for name in GUIDES if name in parts}
+        guides = {
+            name: normalize(parts.weights)[None] @ parts[name] for name in GUIDES if name in parts
+        }
         return super()._merged(shared).replace(doc_topic_prior=prior, **guides)
 
     def row_weights(self, X: Array) -> Array:

@@ -132,7 +132,7 @@ class TopicSubspace(NamedTuple):
     sketch: TopicSketch
 
 
-def find_subspace(
+def word_spectrum(
     rows: Rows,
     totals: tuple[Array, Array],
     rank: int,
@@ -140,8 +140,11 @@ def find_subspace(
     ridge: float,
     damping: Array = 1.0,
     track: Track = untracked,
-) -> TopicSubspace:
-    """``keys`` describe the columns, and ``ridge`` is added to their frequencies."""
+) -> tuple[Array, Array, Array]:
+    """The eigenvalues, basis and scale of a `TopicSubspace`.
+
+    ``keys`` describe the columns, and ``ridge`` is added to their frequencies.
+    """
     tokens, first = totals
     mean = ratio(first, tokens[0])
     scale = damping / np.sqrt(mean + ridge)
@@ -174,5 +177,10 @@ def find_subspace(
         )
 
     eigenvalues, vectors = leading_spectrum(multiply, len(scales), rank, start, track, whole)
-    basis = widened(vectors)
+    return eigenvalues, widened(vectors), scale
+
+
+def find_subspace(rows: Rows, *arguments: Any) -> TopicSubspace:
+    """``arguments`` are those of `word_spectrum`."""
+    eigenvalues, basis, scale = word_spectrum(rows, *arguments)
     return TopicSubspace(scale, basis, eigenvalues, sketch_rows(rows, basis))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from types import MappingProxyType
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
@@ -21,11 +20,11 @@ from ..._data.tables import check_aligned
 from ..._linalg.arrays import Array
 from ..._progress import progress_bar, untracked
 from ..._protocol.penalty import for_encoder, for_text, requires_y
+from ..._unwrap import names_out, peeled
 from ..._vectors.encoder import Memory, check_encoder, check_widths, key_of
 from ..._vectors.rows import EncodedTexts, check_vectors
-from .vocabulary import default_vectorizer
-from ..._unwrap import names_out, peeled
 from .estimator import RegularizedTensorLDA
+from .vocabulary import default_vectorizer
 
 
 def _terms(vectorizer: Any, names: Array, vocabulary: frozenset[str], phrase: str) -> list[str]:
@@ -109,7 +108,13 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
 
     _given: Mapping[bytes, Array] = MappingProxyType({})  # the vectors that were passed to `fit`
 
-    def __init__(self, vectorizer: Any = None, model: RegularizedTensorLDA | None = None, *, encoder: Any = None) -> None:
+    def __init__(
+        self,
+        vectorizer: Any = None,
+        model: RegularizedTensorLDA | None = None,
+        *,
+        encoder: Any = None,
+    ) -> None:
         self.vectorizer = vectorizer
         self.model = model
         self.encoder = encoder
@@ -168,7 +173,9 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         check_aligned(texts, y=labels, sample_weight=sample_weight, vectors=vectors)
         if isinstance(texts, Iterator) and (has_vectors or self.vectorizer is None):
             texts = list(texts)  # they are read twice
-        vectorizer = default_vectorizer(texts) if self.vectorizer is None else clone(self.vectorizer)
+        vectorizer = (
+            default_vectorizer(texts) if self.vectorizer is None else clone(self.vectorizer)
+        )
         # A frozen vectorizer has no fit_transform.
         rows = vectorize(getattr(vectorizer, "fit_transform", vectorizer.transform), texts)
         if (names := names_out([vectorizer])) is None:

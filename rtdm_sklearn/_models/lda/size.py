@@ -1,0 +1,90 @@
+"""Choosing the number of topics.
+
+Documents that follow the model show their topics as a gap in the second moment's spectrum. Real
+text has no such gap, as every theme has lesser themes inside it. Its topics are counted as the
+communities of documents and words that have the highest modularity (Barber 2007).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.extmath import randomized_svd
+
+from ..._data.rows import Block
+from ..._fit.size import MOST
+from ..._linalg.arrays import Array, Sparse, per_entry, row_sums, with_values
+from .corpus import Corpus
+from .moments import word_spectrum
+
+# Tuned on planted topics: a gap is a fall by this ratio, to under this multiple of the noise.
+_GAP = 1.4
+_NOISE = 1.6
+# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the rounds, of which the first few
+# merge nothing; and the share of the average modularity that makes a community count.
+_ROUNDS = (10, 2)
+_SLIGHT = 0.2
+# Fixed: a topic needs about so many documents, and a word must link so many.
+_FEWEST_ROWS = 10
+_FEWEST_LINKS = 3
+
+
+def by_gap(data: Corpus) -> int | None:
+    (_, limits, keys, *_), totals = data.screening, (data.tokens, data.first)
+    if not data.tokens[1]:
+        return None
+    rank = min(MOST, np.count_nonzero(data.first))
+    values = word_spectrum(data.documents, totals, rank, keys, limits.ridge)[0]
+    # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
+    noise = max(-values[-1], 1e-9 * values[0])
+    after = np.maximum(values[2 : MOST + 1], noise)
+    falls = values[1 : len(after) + 1] / after * (after < _NOISE * noise)
+    return int(falls.argmax()) + 2 if falls.max(initial=0) > _GAP else None
+
+
+def word_links(block: Block) -> Sparse:
+    """Documents and words, linked by tf-idf."""
+    counts = block.values
+    n_rows = np.bincount(counts.indices, per_entry(counts, block.weights))[counts.indices]
+    rarity = np.log((1 + block.weights.sum()) / n_rows) * (n_rows >= _FEWEST_LINKS)
+    return with_values(counts, np.log2(1 + counts.data) * rarity * per_entry(counts, block.weights))
+
+
+def _members(labels: Array, size: int) -> Sparse:
+    n_rows = len(labels)
+    return sp.csr_array((np.ones(n_rows), labels, np.arange(n_rows + 1)), (n_rows, size))
+
+
+def _merged(gains: Array) -> Array:
+    """Each community's new owner, after every merge that gains."""
+    owners = np.arange(len(gains))
+    np.fill_diagonal(gains, -np.inf)
+    while gains.max() > 0:
+        i, j = np.unravel_index(gains.argmax(), gains.shape)
+        gains[i] = gains[:, i] = gains[i] + gains[j]
+        gains[j] = gains[:, j] = -np.inf
+        owners[owners == j] = i
+    return owners
+
+
+def by_communities(links: Sparse) -> int:
+    if min(links.shape) < 3 or not links.data.any():
+        return 1
+    links = links / links.sum()
+    back, rows, columns = links.T.tocsr(), row_sums(links), links.sum(axis=0)
+    left, right = (sp.diags_array((sums + sums.mean()) ** -0.5) for sums in (rows, columns))
+    rank = min(MOST // 2 + 1, *links.shape)
+    axes = randomized_svd(left @ links @ right, rank, n_iter=2, random_state=0)[2][1:]
+    labels = np.r_[axes, -axes].argmax(axis=0)
+    for index in range(_ROUNDS[0]):
+        words = _members(labels, size := labels.max() + 1)
+        gains = (links @ words).toarray() - np.outer(rows, columns @ words)
+        documents = _members(gains.argmax(axis=1), size)
+        gains = (back @ documents).toarray() - np.outer(columns, rows @ documents)
+        labels = gains.argmax(axis=1)
+        between = _members(labels, size).T @ gains
+        owners = _merged(between + between.T) if index >= _ROUNDS[1] else np.arange(size)
+        labels = np.unique(owners[labels], return_inverse=True)[1]
+    own = between.diagonal()
+    count = int(np.sum(own > _SLIGHT * own.mean()))
+    return max(min(count, max(links.shape[0] // _FEWEST_ROWS, 2)), 1)
