@@ -491,7 +491,7 @@ class MomentEstimator(
             message = f"Refinement had not converged after {result.n_rounds} rounds."
             remedy = "Lower n_components, or for more rounds, set refine_iter to a larger number."
             found += (ConvergenceWarning(f"{message} {remedy}"),)
-        if vars(draft).pop("_chosen", None):  # the user has no number to lower
+        if draft.__dict__.pop("_chosen", None):  # the user has no number to lower
             found = tuple(each for each in found if not isinstance(each, IdentifiabilityWarning))
         _warn(found)
         self.__dict__ = draft.__dict__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,15 @@ from ..datasets import load_labels, load_texts
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _POOL, _TEST, _OPENING = 2600, 600, 20
+_SPELLED = {
+    "alt": "",
+    "comp": "computer",
+    "misc": "",
+    "rec": "",
+    "sci": "science",
+    "soc": "",
+    "talk": "",
+}
 _MEMORY = Memory(Path(tempfile.gettempdir(), "rtdm_sklearn_vectors"), verbose=0)
 
 
@@ -67,6 +77,7 @@ class Draw(NamedTuple):
     labels: np.ndarray
     new_texts: list[str]
     new_labels: np.ndarray
+    pool: list[str]
     vectors: dict[str, np.ndarray]
 
     def encode(self, texts: list[str]) -> np.ndarray:
@@ -79,4 +90,11 @@ def draw(data: Path, setting: Setting, seed: int) -> Draw:
     texts, labels, vectors = pool(data, setting.corpus, setting.length)
     order = np.random.default_rng([seed, 24]).permutation(len(texts))
     train, test = order[: setting.n_texts], order[setting.n_texts :][:_TEST]
-    return Draw(list(texts[train]), labels[train], list(texts[test]), labels[test], vectors)
+    parts = list(texts[train]), labels[train], list(texts[test]), labels[test]
+    return Draw(*parts, list(texts), vectors)
+
+
+def class_names(classes: np.ndarray) -> list[str]:
+    """Each class's own name, with its parts set apart and its abbreviations spelled out."""
+    parts = (re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name) for name in classes)
+    return [" ".join(_SPELLED.get(part, part) for part in own).strip().lower() for own in parts]

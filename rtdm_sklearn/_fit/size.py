@@ -16,10 +16,10 @@ from .em import EMRun
 _SAMPLE = 10_000
 MOST = 50
 # Tuned on planted data. Each attempt starts from so many components, and is the last if it keeps
-# under this share of them. The first mixture gets so many rounds of EM, and each smaller one so many.
-_GENEROUS = (7, 18, 45, 70)
+# under this share of them. Rounds of EM go to the first mixture, and to each smaller one.
+_GENEROUS = (7, 17, 44, 70)
 _ROOMY = 0.72
-_ROUNDS = (6, 3)
+_ROUNDS = (5, 2)
 # Fixed: an attempt ends once so many smaller mixtures in a row are worse than the best.
 _PATIENCE = 2
 

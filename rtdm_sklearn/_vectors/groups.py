@@ -19,20 +19,19 @@ _SAMPLE = 3000
 # Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the say of the words in who is a
 # neighbour; the fewest and most neighbours; the dimensions and starts of k-means; the nats that a
 # cosine is worth; the counts added to a group for each word; and the rounds.
-_WORDS_SAY = 0.3
-_NEIGHBOURS = (3, 10)
+_WORDS_SAY = 0.5
+_NEIGHBOURS = (3, 15)
 _DIMENSIONS = 40
 _STARTS = 4
 _SHARPNESS = 20.0
 _SMOOTHING = 0.1
-_ROUNDS = 10
+_ROUNDS = 5
 # Tuned on the same: the length of an anchor, against that of the sum of its group's vectors.
 _PULL = 0.5
-# Tuned on the same corpora, whose own vectors agree with their words by 0.2 or
-# more. Below this, vectors are set aside, if so many pairs of texts share a word.
-_LEAST_AGREEMENT = 0.08
+# Tuned on the same corpora, whose own vectors agree with their words by 0.12 or
+# more, and shuffled ones by 0. Below this, vectors are set aside, if so many pairs of texts share a word.
+_LEAST_AGREEMENT = 0.05
 _ENOUGH_OVERLAPS = 100
-_NB = 1.0
 
 
 def _damped(counts: Sparse) -> Sparse:
@@ -45,7 +44,7 @@ def opinions(centres: Array, topics: Array, block: EncodedBlock) -> Array:
     words = _damped(block.values)
     logs = ratio(words @ np.log(topics.T + 1e-300), np.sqrt(row_sums(words))[:, None])
     cosines = block.vectors @ unit(centres).astype(np.float32).T
-    return softmax(_SHARPNESS * cosines + _NB * logs, axis=1)
+    return softmax(_SHARPNESS * cosines + logs, axis=1)
 
 
 class Neighbourhood:

@@ -27,9 +27,10 @@ class EncodedTexts:
 class EncodedBlock(Block):
     vectors: Array  # (N, E) measured from the training rows' mean, and of length 1
     mean: Array  # (E,)
+    raw: Array  # (N, E) as the encoder gave them
 
 
-def own_if_encoded(block: Block) -> EncodedBlock | None:
+def own_if_encoded(block: Block) -> Any:
     return block if isinstance(block, EncodedBlock) else None
 
 
@@ -70,7 +71,7 @@ def with_vectors(source: Source, texts: EncodedTexts, mean: Array | None) -> Sou
             f"The vectors have {texts.vectors.shape[1]} columns, but the model was fitted on "
             f"vectors of {len(mean)}. Use the encoder of the fit."
         )
-    block.vectors, block.mean = unit(texts.vectors - mean), mean
+    block.vectors, block.mean, block.raw = unit(texts.vectors - mean), mean, texts.vectors
 
     def apply(function: Callable[[Block], Array], *_: Any) -> Array:
         return function(block)

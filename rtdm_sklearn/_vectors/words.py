@@ -9,7 +9,7 @@ from .._linalg.arrays import Array, normalize, row_dots
 
 # Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the ridge on a topic's direction,
 # and the rounds of half a Newton step that fit it.
-_RIDGE = 3.0
+_RIDGE = 1.0
 _ROUNDS = 6
 
 
@@ -35,9 +35,6 @@ def word_targets(counts: Array, vectors: Array) -> Array:
         logs = whitened @ directions
         expected = frequencies * np.exp(logs - logs.max(axis=0))
         expected *= sizes / expected.sum(axis=0)
-    leverage = row_dots(whitened, whitened) * 2 * steps
-    logs -= _OUT * leverage * (counts - expected) / (1 - np.minimum(leverage * expected, 0.5))
+    leverage = row_dots(whitened, whitened) * steps
+    logs -= leverage * (counts - expected) / (1 - np.minimum(leverage * expected, 0.5))
     return normalize(np.exp(np.maximum(logs - logs.max(axis=0), -30)).T.astype(float))
-
-
-_OUT = 1.0

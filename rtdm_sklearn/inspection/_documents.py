@@ -47,7 +47,7 @@ def document_table(model: Any, X: Any, *, min_share: float = 0.0) -> dict[str, A
     shares = sample.shares()
     fits = sample.filled() & (shares.max(axis=1) >= min_share)
     topics = np.where(fits, shares.argmax(axis=1), -1)
-    table = {"topic": topics, "name": np.append(fitted.names, None)[topics]}
+    table = {"topic": topics, "name": np.array([*fitted.names, None], object)[topics]}
     table["share"] = np.where(fits, shares.max(axis=1), 0)
     return table | ({"index": X.index.to_numpy()} if hasattr(X, "iloc") else {})
 

@@ -34,7 +34,7 @@ class TrendsDisplay:
     def from_estimator(
         cls, estimator: Any, X: Any, times: Any, *, ax: Any = None, **options: Any
     ) -> TrendsDisplay:
-        """Plot `~rtdm_sklearn.inspection.trends`, which gets the ``options``, such as ``groups``."""
+        """Plot `~rtdm_sklearn.inspection.trends`, which gets the ``options``."""
         return cls(trends(estimator, X, times, **options)).plot(ax)
 
     def plot(self, ax: Any = None) -> TrendsDisplay:

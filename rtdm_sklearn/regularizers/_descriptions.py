@@ -17,10 +17,12 @@ from .._vectors.encoder import check_widths
 from .._vectors.rows import EncodedBlock, check_vectors, unit
 from ._base import listed
 
-# Tuned on bbc_news, 20newsgroups and stackoverflow: a description matches if its few nearest texts
-# are this many times as near as those of a direction drawn at random.
+# Tuned on four corpora, with their classes' names and with foreign themes. A description matches if
+# its few nearest texts are nearer than the nearest of cosines with this spread would be by chance,
+# and at least this share as near as a text's own are.
 _NEAREST = 5
-_LEAST_MATCH = 0.5
+_CHANCE = 0.07
+_LEAST_MATCH = 0.42
 # Fixed: the texts that serve as a yardstick for that.
 _YARDSTICKS = 100
 
@@ -43,7 +45,7 @@ def anchored(context: Context, block: EncodedBlock, anchors: Array, names: list[
 
 def _reach(block: EncodedBlock, directions: Array) -> Array:
     """The mean cosine of each direction with its nearest texts, the very nearest left out."""
-    cosines = np.sort(block.vectors[block.weights > 0] @ directions.T, axis=0)
+    cosines = np.sort(block.raw[block.weights > 0] @ directions.T, axis=0)
     return cosines[-_NEAREST - 1 : max(len(cosines) - 1, 1)].mean(axis=0)
 
 
@@ -112,16 +114,19 @@ class Descriptions(BaseEstimator):
             )
         given = check_vectors(self.vectors, len(names), "The vectors of Descriptions", "text")
         check_widths(given, block.vectors)
-        anchors = _CENTRE(given, block)
-        yardsticks = block.vectors[:: len(block.weights) // _YARDSTICKS + 1]
-        least = _LEAST_MATCH * np.median(_reach(block, yardsticks))
-        if lost := [names[k] for k in np.flatnonzero(_reach(block, anchors) < least)]:
+        n_texts = np.count_nonzero(block.weights)
+        yardsticks = block.raw[:: len(block.raw) // _YARDSTICKS + 1]
+        least = max(
+            _CHANCE * np.sqrt(2 * np.log1p(n_texts / _NEAREST)),
+            _LEAST_MATCH * np.median(_reach(block, yardsticks)),
+        )
+        if lost := [names[k] for k in np.flatnonzero(_reach(block, given) < least)]:
             context.warn(
                 f"No text is close to the descriptions {listed(lost)}, so their topics are about "
                 "something else. Reword or drop them."
             )
-        return anchored(context, block, anchors, names)
-
-
-def _CENTRE(given: Array, block: EncodedBlock) -> Array:
-    return unit(given - given.mean(axis=0))
+        # Short phrases have something in common that texts lack. Their own mean shows it, but only
+        # as far as they cover all the topics.
+        cover = (len(names) - 1) / max(len(context.weights) - 1, 1)
+        usual = cover * given.mean(axis=0) + (1 - cover) * block.mean
+        return anchored(context, block, unit(given - usual), names)

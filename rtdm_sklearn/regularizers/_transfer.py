@@ -30,10 +30,11 @@ _LEAST_WORDS = 0.1
 def _aligned(
     prior: Prior, n_features: int, names: Array | None, space: Space
 ) -> tuple[Prior, Array]:
-    if isinstance(space, Simplices) and names is not None and prior.feature_names is not None:
-        if len(prior.feature_names) == prior.components.shape[1]:  # or `align` refuses them
-            moved, renamed = rebinned(prior.components, list(prior.feature_names), names)
-            prior = prior._replace(components=moved, feature_names=renamed)
+    given = [] if prior.feature_names is None else list(prior.feature_names)
+    is_named = names is not None and len(given) == prior.components.shape[1]  # or `align` refuses
+    if isinstance(space, Simplices) and is_named:
+        moved, renamed = rebinned(prior.components, given, names)
+        prior = prior._replace(components=moved, feature_names=renamed)
     own, columns = align(prior.feature_names, prior.components.shape[1], n_features, names, OWNER)
     rows = prior.components[:, own]
     if not isinstance(space, Simplex):

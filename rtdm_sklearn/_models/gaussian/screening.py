@@ -128,7 +128,7 @@ def _centre(rows: Rows, carried: Cells | None, last: Array = 0.0) -> tuple[float
         square += carried.squares.sum()
         totals = add(totals, (count, count, first, np.array([square, count])))
     count, seen, first, (square, sampled) = totals
-    centre = np.where(seen > 0, ratio(first, seen), last)
+    centre: Array = np.where(seen > 0, ratio(first, seen), last)
     if not np.ndim(seen):
         return float(count), Cut(centre, square / sampled - centre @ centre if sampled else 0.0)
     squares = rows.sum(partial(_column_squares, centre))

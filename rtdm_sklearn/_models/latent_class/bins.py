@@ -65,7 +65,7 @@ class Bins(NamedTuple):
         return cls._filled(_edges(np.unique(values)), values, weights, 0.0)
 
     def extended(self, values: Array, weights: Array) -> Bins:
-        """With more rows. Empty bins are split and light ones joined, so no old row is misplaced."""
+        """With more rows. Only empty bins are split, so that no old row is misplaced."""
         edges, is_empty = self.edges, self.counts == 0
         if len(beyond := values[is_empty[self.places(values)]]):
             cuts = _edges(np.unique(np.r_[self.means[~is_empty], beyond]))

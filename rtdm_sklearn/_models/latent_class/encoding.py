@@ -212,8 +212,8 @@ class Layout(NamedTuple):
                 raise ValueError(f"Column {name!r} has categories, yet its kind is 'number'.")
             kinds[j] = NUMBER if name in self.bins else kinds[j] if given[j] is None else CATEGORY
         free = [j for j, kind in enumerate(kinds) if kind is None]
-        columns = ([each[j] for j in free] for each in (names, tallies, known))
-        for j, is_number in zip(free, guessed(*columns, NUMBER in kinds), strict=True):  # type: ignore[call-arg]
+        columns = [(names[j], tallies[j], known[j]) for j in free]
+        for j, is_number in zip(free, guessed(columns, NUMBER in kinds), strict=True):
             kinds[j] = NUMBER if is_number else None
         found, bins, grown = list(known), {}, []
         for j, (name, tally, listed) in enumerate(zip(names, tallies, given, strict=True)):

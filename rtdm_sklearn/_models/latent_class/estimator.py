@@ -269,7 +269,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
         self._keep(layout)
 
     def _prepare(self, *arguments: Any, **options: Any) -> Any:
-        vars(self).pop("histogram_shares_", None)
+        self.__dict__.pop("histogram_shares_", None)
         prepared = super()._prepare(*arguments, **options)
         is_chunk = options.get("min_rows") == 0  # a later one may fill its empty columns
         if not (is_chunk or self.raters or self.one_hot):

@@ -181,15 +181,12 @@ def read_kinds(given: Any, names: Sequence[str]) -> list[str | None]:
     return [kinds.get(name) for name in names]
 
 
-def guessed(
-    names: Sequence[str], tallies: Sequence[Tally], known: Sequence[Array], has_numbers: bool
-) -> list[bool]:
+def guessed(columns: Sequence[tuple[str, Tally, Array]], has_numbers: bool) -> list[bool]:
     """Which of these columns hold numbers. ``has_numbers`` says that some other column does.
 
     Many whole numbers that repeat may be ages or may be codes. They are taken for codes in a table
     that holds nothing but categories.
     """
-    columns = [*zip(names, tallies, known, strict=True)]
     may = [_may_be_numbers(*column) for column in columns]
     is_mixed = has_numbers or any(
         own and _cannot_be_codes(*column[1:]) for own, column in zip(may, columns, strict=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -152,13 +152,15 @@ class RegularizedTensorLDA(MomentEstimator):
                 "An encoder acts through refinement, which refine_iter=0 switches off. Leave "
                 'refine_iter at "auto", or drop the encoder.'
             )
-        guided = GuidedSolver(self._unedited_model(), solver.track, X.word_vectors)
+        guided = GuidedSolver(cast(TopicModel, solver.model), solver.track, X.word_vectors)
         return settings, guided, with_vectors(source, X, None), counts
 
     def _choose_size(self, source: Source, least: int) -> int:
         if (sample := sample_of(source.rows)) is None:
             return least
-        data = TopicSolver(self._model_of(least)).prepare(LocalRows([sample]))
+        data = TopicSolver(replace(self.make_model(), n_components=least)).prepare(
+            LocalRows([sample])
+        )
         if texts := vars(self).get("_texts"):
             near = Neighbourhood(with_vectors(source, texts, None).rows.sum(own_if_encoded), 1)
             if near.is_telling:

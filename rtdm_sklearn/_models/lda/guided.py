@@ -35,8 +35,6 @@ _WEIGHING_ROUNDS = 8
 _WEIGHTS = (0.1, 1000.0)
 # Tuned on the same corpora: the counts added to each word of a group's first topic.
 _FIRST_COUNT = 0.2
-_S = None
-_WORDS = True
 
 
 def guided_shares(parameters: Mapping[str, Array], block: Block) -> Array:
@@ -140,7 +138,7 @@ class GuidedSolver(TopicSolver):
         weights = normalize(counts.sum(axis=1) + 1)
         alpha0 = 1.0 if isinstance(alpha0, str) else alpha0
         start = topic_parameters(normalize(_smoothed(counts)), weights, alpha0)
-        weight = _S or _vector_weight(near, members, data.testable, start["doc_topic_prior"])
+        weight = _vector_weight(near, members, data.testable, start["doc_topic_prior"])
         return start.replace(
             centres=unit(near.centres(members, anchors)).astype(float),
             vector_weights=np.full(len(weights), weight),
@@ -169,7 +167,7 @@ class GuidedSolver(TopicSolver):
         counted = Counted(block)
         counted.pseudo_tokens = members * start["vector_weights"]
         targets = None
-        if self.word_vectors is not None and _WORDS:
+        if self.word_vectors is not None:
             counts = (block.values.T @ (members * block.weights[:, None])).T
             targets = word_targets(counts, self.word_vectors)
         evidence = EMInput(LocalRows([counted]), data.spread, data.testable, data.em_damping)
@@ -179,7 +177,7 @@ class GuidedSolver(TopicSolver):
         if not isinstance(data, GuidedCorpus):
             return super().em_step(data, last, prior)
         guide, memory = last.memory or (None, None)
-        if last.state is None:
+        if guide is None or last.state is None:
             guide = self._guide(data, last.parameters)
         asked, targets = prior.learned, guide.targets
         if asked is not None:

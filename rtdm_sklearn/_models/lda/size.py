@@ -33,7 +33,7 @@ def by_gap(data: Corpus) -> int | None:
     (_, limits, keys, *_), totals = data.screening, (data.tokens, data.first)
     if not data.tokens[1]:
         return None
-    rank = min(MOST, np.count_nonzero(data.first))
+    rank = min(MOST, int(np.count_nonzero(data.first)))
     values = word_spectrum(data.documents, totals, rank, keys, limits.ridge)[0]
     # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
     noise = max(-values[-1], 1e-9 * values[0])

@@ -138,7 +138,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         return other
 
     def _shared_memory(self) -> Memory:
-        return vars(self).setdefault("_memory", Memory())
+        return self.__dict__.setdefault("_memory", Memory())
 
     def _encode(self, texts: list[str], given: Mapping[bytes, Array]) -> Array:
         check_encoder(self.encoder)
@@ -199,8 +199,8 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         model.set_params(feature_names=names, regularizer=regularizer)
         model.set_output(transform="default").fit(rows, y, sample_weight)
         for name in ("word_vectors_", "_given"):
-            vars(self).pop(name, None)
-        vars(self).update(fitted)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted)
         return rows
 
     def fit(
@@ -264,7 +264,7 @@ class TextTopicModel(TransformerMixin, BaseEstimator):
         return self.model_.components_
 
     def transform(self, X: Any, *, vectors: Any = None) -> Any:
-        """Each text's topic shares; see `RegularizedTensorLDA.transform`. ``vectors`` as in `fit`."""
+        """Each text's topic shares. ``vectors`` are as in `fit`."""
         rows = self._rows(X, vectors)
         return self.model_.transform(rows)
 

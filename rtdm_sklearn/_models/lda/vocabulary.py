@@ -61,9 +61,9 @@ def _function_words(seen: Counter[str]) -> set[str]:
         found |= lists[best]
 
 
-def default_vectorizer(texts: Any, decode: Any = CountVectorizer().decode) -> CountVectorizer:
+def default_vectorizer(texts: Any) -> CountVectorizer:
     """Plain settings, chosen for these texts."""
-    step = len(texts) // _SAMPLE[0] + 1
+    step, decode = len(texts) // _SAMPLE[0] + 1, CountVectorizer().decode
     whole: Sequence[str] = vectorize(lambda rows: [decode(text)[:] for text in rows], texts)[::step]
     sample = "\n".join(text[: _SAMPLE[1]] for text in whole).lower()
     if len(_UNREADABLE.findall(sample)) > len(sample) / 4:
