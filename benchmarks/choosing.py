@@ -21,7 +21,13 @@ from .planted import draw_counts, draw_means, draw_points, draw_topics
 from .report import Report, Row, main, timed
 
 SIZES, N_DRAWS = (3, 5, 10, 20, 30), 4
-_FIVE = ["comp.graphics", "rec.sport.baseball", "sci.space", "talk.politics.mideast", "soc.religion.christian"]
+_FIVE = [
+    "comp.graphics",
+    "rec.sport.baseball",
+    "sci.space",
+    "talk.politics.mideast",
+    "misc.forsale",
+]
 
 
 def planted(kind: str, size: int, seed: int) -> tuple[Any, Any]:

@@ -1,20 +1,55 @@
-"""One HTML file that says what a topic model found."""
+"""One HTML file that says what a model found."""
 
 from __future__ import annotations
 
 import os
-from importlib.resources import files
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._as_code import as_code
+from .._data.tables import as_frame, read_table
 from .._optional import require
 from .._storage.archive import write_whole
+from .._unwrap import peeled
+from .._version import __version__
 from ..inspection._bootstrap import Resamples, Study
 from ..inspection._fitted import Fitted
-from .content import gather
+from ..inspection._tables import effect_table
+from .classes import of_classes
+from .metadata import findings, read_covariates
+from .topics import of_topics
+from .values import Row, rows_of
+
+
+def _common(model: Any, study: Study) -> Row:
+    fitted, estimator = study.fitted, study.fitted.estimator
+    edits, libraries = getattr(estimator, "edits_", []), ("scikit-learn", "numpy", "scipy")
+    return {
+        "noun": fitted.nouns,
+        "estimator": estimator,
+        "resamples": study.resamples,
+        "n_rows": len(study.filled),
+        "n_empty": np.sum(~study.sample.filled()),
+        "prior": rows_of(effect_table(fitted, study.sample)) if estimator.lam_ else [],
+        "settings": edits[0] if edits else as_code(peeled(model)),
+        "edits": edits[1:],
+        "versions": {"rtdm_sklearn": __version__} | {name: version(name) for name in libraries},
+    }
+
+
+def _batches(groups: Any, metadata: Any) -> Any:
+    if not isinstance(groups, str):
+        return groups
+    frame = as_frame(metadata)
+    if groups not in (getattr(metadata, "keys", list)() if frame is None else frame.columns):
+        raise ValueError(
+            f"groups={groups!r} is not a column of metadata. Add it, or pass its values."
+        )
+    return metadata[groups]
 
 
 def write_report(
@@ -24,51 +59,79 @@ def write_report(
     *,
     metadata: Any = None,
     covariates: Any = None,
-    title: str = "Topic model report",
+    groups: Any = None,
+    title: str | None = None,
     relevance: float | str = "auto",
     resamples: Resamples | int | None = None,
+    n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = 0,
     sample_weight: ArrayLike | None = None,
 ) -> None:
-    """Write one HTML file on a topic model, for a colleague to read or print.
+    """Write one HTML file on a fitted model, for a colleague to read or print.
 
-    It holds each topic's prevalence, stability, words and top documents, the effects of the
-    metadata, what any prior changed, and the settings. It has no script and needs no network. It
-    quotes your documents and metadata. It needs the ``report`` extra.
+    It opens with an overview, and then draws the trends, group shares and effects of the metadata.
+    Each topic's words and top documents follow; or the profiles of the clusters or classes, and a
+    check of the model. It ends with what any prior changed, and the settings. It has no script and
+    needs no network. It quotes your documents and metadata. It needs the ``report`` extra.
 
     Parameters
     ----------
     model : estimator
-        A fitted topic model, alone or in a `TextTopicModel`, pipeline or search.
-    X : array-like, sparse matrix or iterable of str
-        The documents that it was fitted on. Without texts, a document is shown by its words.
+        Fitted topics, clusters or classes, alone or in a `TextTopicModel`, pipeline or search.
+    X : array-like, sparse matrix, table or iterable of str
+        The rows that it was fitted on. Without texts, a document is shown by its words.
     path : str or path-like
         The file. If the call fails, an earlier file of that name stays as it was.
     metadata : data frame, optional
-        One row for each document. All of it is shown beside the excerpts.
+        One row for each of ``X``. All of it is shown beside a topic's excerpts.
     covariates : list of str or data frame, optional
         The columns of ``metadata`` whose effects are fitted, as in
         `~rtdm_sklearn.inspection.prevalence_effects`; or a table, which is fitted and not shown. By
         default, they are the columns that are not identifiers, and the report names the others.
-    title : str, default="Topic model report"
+    groups : array-like of shape (n_samples,) or str, optional
+        Rows that came together and are resampled together, as in
+        `~rtdm_sklearn.inspection.bootstrap`; or the column of ``metadata`` that holds them.
+    title : str, optional
         The heading.
     relevance : "auto" or float, default="auto"
         Ranks the top words; see `~rtdm_sklearn.inspection.top_words`.
     resamples : Resamples or int, optional
         The result of `~rtdm_sklearn.inspection.bootstrap`, or the number of refits; by default 30.
+    n_jobs : int, optional
+        The number of processes that make the refits, as in joblib.
     random_state : int, RandomState instance or None, default=0
         Seeds any new refits.
     sample_weight : array-like of shape (n_samples,), optional
         The weights that it was fitted with. The result of ``bootstrap`` brings its own.
     """
     jinja = require("jinja2", "report", "write_report")
-    target = Path(path)
+    target, fitted = Path(path), Fitted(model)
     if not target.resolve().parent.is_dir():  # before the refits
         raise FileNotFoundError(f"The folder of {path} does not exist. Create it first.")
+    if fitted.nouns.one == "component":
+        raise TypeError(
+            "write_report needs a topic model, a Gaussian mixture or latent classes. For a model "
+            "of your own, use the tables of rtdm_sklearn.inspection."
+        )
     X, count = list(X) if hasattr(X, "__next__") else X, 30 if resamples is None else resamples
-    study = Study(Fitted.topics(model), X, sample_weight, count, random_state)
-    content = gather(model, X, study, metadata, covariates, relevance)
-    pages = jinja.Environment(autoescape=True, trim_blocks=True, undefined=jinja.StrictUndefined)
-    template = pages.from_string(files(__name__).joinpath("page.html").read_text(encoding="utf-8"))
-    page = template.render(title=title, **content).encode("utf-8", "backslashreplace")
-    write_whole(target, lambda file: file.write(page))
+    study = Study(fitted, X, sample_weight, count, random_state, n_jobs, _batches(groups, metadata))
+    shown = (
+        [] if metadata is None else read_table(metadata, "metadata", X, len(study.filled)).columns
+    )
+    fittable = [
+        c
+        for c in shown
+        if covariates is not None or not (isinstance(groups, str) and c.name == groups)
+    ]
+    content = findings(study, *read_covariates(study, X, fittable, covariates))
+    is_topics = fitted.nouns.one == "topic"
+    content |= of_topics(model, X, study, shown, relevance) if is_topics else of_classes(study)
+    pages = jinja.Environment(
+        loader=jinja.PackageLoader(__name__, "pages"),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja.StrictUndefined,
+    )
+    template = pages.get_template("topics.html" if is_topics else "classes.html")
+    page = template.render(title=title, **content, **_common(model, study))
+    write_whole(target, lambda file: file.write(page.encode("utf-8", "backslashreplace")))

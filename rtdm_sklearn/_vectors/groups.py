@@ -28,8 +28,8 @@ _SMOOTHING = 0.1
 _ROUNDS = 5
 # Tuned on the same: the length of an anchor, against that of the sum of its group's vectors.
 _PULL = 0.5
-# Tuned on the same corpora, whose own vectors agree with their words by 0.12 or
-# more, and shuffled ones by 0. Below this, vectors are set aside, if so many pairs of texts share a word.
+# Tuned on the same: their own vectors agree with their words by 0.12 or more, and shuffled ones by
+# 0. Below this, vectors are set aside, if so many pairs of texts share a word.
 _LEAST_AGREEMENT = 0.05
 _ENOUGH_OVERLAPS = 100
 

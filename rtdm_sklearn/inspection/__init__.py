@@ -1,17 +1,20 @@
 """What a model learned, as tables.
 
 A table is a dict of equally long arrays, ready for ``pandas.DataFrame``. Its "topic" column is
-the row of ``components_``. Its "name" is the one that a regularizer or an edit gave; otherwise it
-is a topic's three best words, or as in "cluster 0". Every function takes a fitted estimator, or a
+the row of ``components_``; for a mixture that column is called "cluster", and for latent classes,
+"class". Its "name" is the one that a regularizer or an edit gave; otherwise it is a topic's three
+best words, or as in "cluster 0". Every function takes a fitted estimator, or a
 `~rtdm_sklearn.TextTopicModel`, pipeline or search that holds one, and ``X`` as that object takes
 it.
 """
 
 from ._bootstrap import Resamples, bootstrap
 from ._choosing import compare_n_components
-from ._clusters import class_profiles, cluster_summary
+from ._clusters import cluster_summary
+from ._dependence import local_dependence
 from ._documents import document_table, related_topics
 from ._effects import group_shares, prevalence_effects
+from ._profiles import class_profiles, rater_summary
 from ._pyldavis import to_pyldavis
 from ._tables import (
     coherence_scorer,
@@ -34,7 +37,9 @@ __all__ = [
     "distinctive_features",
     "document_table",
     "group_shares",
+    "local_dependence",
     "prevalence_effects",
+    "rater_summary",
     "regularizer_effect",
     "related_topics",
     "seed_summary",

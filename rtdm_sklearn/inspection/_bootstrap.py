@@ -120,7 +120,7 @@ class Resamples:
         self._draws, self._seeds, self._n_jobs, self._verbose = draws, seeds, n_jobs, verbose
         self.n_resamples, self.level = len(seeds), level
         self.components, self.weights = estimator.components_.copy(), estimator.weights_.copy()
-        self._names = fitted.names
+        self._keys = fitted.keys()
         self._kept: list[Parameters] | None = None
         own, simplex = estimator._parameters(), estimator.make_model().space.nonnegative
 
@@ -155,7 +155,7 @@ class Resamples:
     def _reach(self, level: float, n_units: Array = None) -> Array:
         """The errors that an interval spans each way. Refits understate that of few units."""
         if n_units is None:
-            n_units = self._draws.count()
+            n_units = self._draws.n_sampled()
         freedom = 1 / (1 / (n_units - 1) + 1 / self.n_resamples)
         return stats.t.ppf((1 + level) / 2, freedom) * np.sqrt((n_units + 1) / (n_units - 1))
 
@@ -197,9 +197,9 @@ class Resamples:
         return sample
 
     def summary(self) -> dict[str, Array]:
-        """A table of "topic", "name", "weight", its "low" and "high", and "stability"."""
-        table = {"topic": np.arange(len(self.weights)), "name": self._names, "weight": self.weights}
-        return table | {
+        """A table of each component's "weight", its "low" and "high", and "stability"."""
+        return self._keys | {
+            "weight": self.weights,
             "low": self.weights_low,
             "high": self.weights_high,
             "stability": self.stability,

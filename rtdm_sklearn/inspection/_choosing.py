@@ -8,28 +8,35 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import entr
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._data.arguments import check_count
 from .._data.blocks import check_weights
 from .._estimator import MomentEstimator
-from .._linalg.arrays import Array
+from .._linalg.arrays import Array, normalize
 from .._models.lda.estimator import RegularizedTensorLDA
+from .._models.lda.text import TextTopicModel
 from ..exceptions import IdentifiabilityWarning
 from ._bootstrap import bootstrap
 from ._fitted import Fitted
-from ._tables import aliveness, coherence_scorer
+from ._tables import aliveness, coherences
 
 
-def _size_parameter(model: Any) -> str:
+def _prefix(model: Any) -> str:
+    """What the names of the estimator's parameters begin with."""
     owners = {"": model} | {f"{key}__": part for key, part in model.get_params().items()}
     prefixes = [prefix for prefix, part in owners.items() if isinstance(part, MomentEstimator)]
+    prefixes += [
+        f"{key}model__" for key, part in owners.items() if isinstance(part, TextTopicModel)
+    ]
     if not prefixes:
         raise TypeError(f"This needs a model of rtdm_sklearn; got {type(model).__name__}.")
-    return f"{min(prefixes, key=len)}n_components"
+    return min(prefixes, key=len)
 
 
 def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
@@ -41,12 +48,29 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         return model.fit(X, y, **({} if sample_weight is None else {name: sample_weight}))
 
 
-def _held_out(model: Any, X: Any, y: Any, weights: Any, train: Array, test: Array) -> float:
-    def part(rows: Array) -> list[Any]:
-        return [None if each is None else _safe_indexing(each, rows) for each in (X, y, weights)]
+def _held_out(model: Any, X: Any, y: Any, weights: Any, train: Array, test: Array) -> Array:
+    parts = [None if each is None else _safe_indexing(each, train) for each in (X, y, weights)]
+    fitted = Fitted(_fit(clone(model), *parts))
+    return np.asarray(fitted.estimator.score_samples(fitted.prepare(_safe_indexing(X, test))))
 
-    fitted, (X_test, _, weights_test) = Fitted(_fit(clone(model), *part(train))), part(test)
-    return float(fitted.estimator.score(fitted.prepare(X_test), None, weights_test))
+
+def _with_error(name: str, values: Array) -> dict[str, float]:
+    return {name: values.mean(), f"{name}_error": values.std() / np.sqrt(max(len(values) - 1, 1))}
+
+
+def _of_whole_fit(fitted: Fitted, X: Any, sample_weight: Any) -> dict[str, float]:
+    estimator, sample = fitted.estimator, fitted.sample(X, sample_weight)
+    if isinstance(estimator, RegularizedTensorLDA):
+        return _with_error("coherence", coherences(fitted, sample.block, 1.0))
+    if not hasattr(estimator, "bic"):
+        return {}
+    doubt = np.average(entr(sample.shares()).sum(axis=1), weights=sample.weights)
+    return {
+        "bic": estimator.bic(sample.X, sample_weight),
+        "aic": estimator.aic(sample.X, sample_weight),
+        "entropy": 1 - doubt / np.log(max(len(estimator.weights_), 2)),
+        "smallest": estimator.weights_.min(),
+    }
 
 
 def compare_n_components(
@@ -54,6 +78,7 @@ def compare_n_components(
     X: Any,
     n_components: Iterable[int],
     *,
+    covariance_types: Iterable[str] | None = None,
     y: Any = None,
     n_folds: int = 3,
     n_resamples: int = 10,
@@ -61,10 +86,11 @@ def compare_n_components(
     random_state: int | np.random.RandomState | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> dict[str, Array]:
-    """Held-out likelihood, coherence and stability, for each number of components.
+    """The evidence for each number of components, with one of them marked as the choice.
 
-    On real text, likelihood keeps rising with more topics, while stability falls. Choose the most
-    topics that are still stable and coherent.
+    For mixtures and classes, the choice has the least BIC. On real text, likelihood keeps rising
+    with more topics, so the choice is the number nearest to that of ``n_components="auto"``. For
+    finer themes, take the most topics that are still stable and coherent.
 
     Parameters
     ----------
@@ -74,6 +100,8 @@ def compare_n_components(
         The rows.
     n_components : iterable of int
         The numbers to compare.
+    covariance_types : iterable of str, optional
+        For a Gaussian mixture, the shapes to compare at each number.
     y : array-like, optional
         For `~rtdm_sklearn.regularizers.Labels`.
     n_folds : int, default=3
@@ -90,27 +118,52 @@ def compare_n_components(
     Returns
     -------
     dict of ndarray
-        "n_components"; the held-out "log_likelihood" of a row; for topics, the "coherence" of
-        `coherence_scorer`; the mean "stability" of `bootstrap` and the "least_stability"; and
-        "n_dead", the components with under about an eighth of an even share.
+        "n_components", any "covariance_type", whether the row is "chosen", and:
+
+        - "log_likelihood": that of a held-out row. Its "log_likelihood_error" leaves out the noise
+          that all candidates share, so it suits comparing them.
+        - "stability", from `bootstrap`: the mean, its "stability_error", and the "least_stability".
+        - "n_dead": the components with under about an eighth of an even share.
+        - For topics, the "coherence" of `coherence_scorer`, and its "coherence_error".
+        - For mixtures and classes, "bic", "aic", the weight of the "smallest" component, and the
+          "entropy", which is 1 if every row surely belongs to one component, and 0 if none does.
     """
-    parameter, seed = _size_parameter(model), check_random_state(random_state).randint(2**31)
+    prefix, seed = _prefix(model), check_random_state(random_state).randint(2**31)
     X = list(X) if hasattr(X, "__next__") else X
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-    weights = check_weights(sample_weight, n_rows)
-    folds, rows = list(KFold(n_folds, shuffle=True, random_state=seed).split(weights)), []
-    for size in n_components:
-        candidate = clone(model).set_params(**{parameter: size})
+    weights = check_weights(sample_weight, X.shape[0] if hasattr(X, "shape") else len(X))
+    folds = list(KFold(n_folds, shuffle=True, random_state=seed).split(weights))
+    shapes = [covariance_types] if isinstance(covariance_types, str) else covariance_types
+    sizes = [check_count(size, "Each of n_components", 1) for size in n_components]
+    others = [{}] if shapes is None else [{"covariance_type": shape} for shape in shapes]
+    if not (sizes and others):
+        raise ValueError("n_components is empty. Give the numbers to compare, as in [5, 10, 20].")
+
+    def with_settings(**settings: Any) -> Any:
+        return clone(model).set_params(**{prefix + key: value for key, value in settings.items()})
+
+    rows, scores = [], []
+    for row in ({"n_components": size, **other} for other in others for size in sizes):
+        candidate = with_settings(**row)
         jobs = (delayed(_held_out)(candidate, X, y, sample_weight, *fold) for fold in folds)
-        scores = Parallel(n_jobs)(jobs)
-        estimator = Fitted(_fit(candidate, X, y, sample_weight)).estimator
+        scores.append(np.concatenate(Parallel(n_jobs)(jobs)))
+        fitted = Fitted(_fit(candidate, X, y, sample_weight))
         options = {"n_jobs": n_jobs, "random_state": seed, "sample_weight": sample_weight}
         stability = bootstrap(candidate, X, n_resamples=n_resamples, **options).stability
-        row = {"n_components": size, "log_likelihood": np.mean(scores)}
-        if isinstance(estimator, RegularizedTensorLDA):
-            row["coherence"] = coherence_scorer(candidate, X, sample_weight=sample_weight)
-        row |= {"stability": stability.mean(), "least_stability": stability.min()}
-        rows.append(row | {"n_dead": np.sum(aliveness(estimator.weights_) < 0.5)})
-    if not rows:
-        raise ValueError("n_components is empty. Give the numbers to compare, as in [5, 10, 20].")
-    return {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        found: dict[str, Any] = row | _of_whole_fit(fitted, X, sample_weight)
+        found |= _with_error("stability", stability) | {"least_stability": stability.min()}
+        rows.append(found | {"n_dead": np.sum(aliveness(fitted.estimator.weights_) < 0.5)})
+    table = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    shares, held_out = (
+        normalize(weights[np.concatenate([test for _, test in folds])]),
+        np.array(scores),
+    )
+    table["log_likelihood"], own = (
+        held_out @ shares,
+        held_out - held_out.mean(axis=0) * (len(rows) > 1),
+    )
+    table["log_likelihood_error"] = np.sqrt((own - (own @ shares)[:, None]) ** 2 @ shares**2)
+    losses = table.get("bic", -table["log_likelihood"])
+    if "coherence" in table:
+        auto = Fitted(_fit(with_settings(n_components="auto"), X, y, sample_weight)).estimator
+        losses = np.abs(np.log(table["n_components"] / auto.n_components_))
+    return table | {"chosen": np.arange(len(rows)) == losses.argmin()}

@@ -1,4 +1,4 @@
-"""A mixture's clusters, and latent classes' answers, as tables."""
+"""A mixture's clusters, as a table."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from .._data.arguments import check_count
 from .._linalg.arrays import Array, convert_covariances, ratio
 from .._models.gaussian.estimator import RegularizedTensorGMM
 from .._models.gaussian.shapes import per_component
-from .._models.latent_class.estimator import RegularizedTensorLatentClass
 from ._fitted import Fitted, largest
 
 
@@ -40,7 +39,7 @@ def cluster_summary(
     Returns
     -------
     dict of ndarray
-        "topic" (the cluster's number, as in every table), "name", "weight", and:
+        "cluster", "name", "weight", and:
 
         - "n_rows": the rows of ``X`` for which it is the most probable cluster.
         - "certainty": its mean probability among those rows; 0 if there are none.
@@ -68,31 +67,4 @@ def cluster_summary(
         "certainty": ratio(certain, n_rows),
         "spread": np.sqrt(variances.mean(axis=1)),
         "features": np.array(described, dtype=object),
-    }
-
-
-def class_profiles(model: Any) -> dict[str, Array]:
-    """Each latent class's probability of each answer.
-
-    Parameters
-    ----------
-    model : estimator
-        A fitted `~rtdm_sklearn.RegularizedTensorLatentClass`.
-
-    Returns
-    -------
-    dict of ndarray
-        "topic" (the class's number, as in every table), "name", its "weight", the "column" and the
-        "category", its "probability" in the class, and its "overall" probability in all classes.
-    """
-    fitted = Fitted(model, RegularizedTensorLatentClass)
-    found = fitted.estimator
-    n_classes, n_categories = found.components_.shape
-    columns = np.repeat(found.columns_, [len(values) for values in found.categories_])
-    return fitted.keys(n_categories) | {
-        "weight": np.repeat(found.weights_, n_categories),
-        "column": np.tile(columns, n_classes),
-        "category": np.tile(np.concatenate(found.categories_), n_classes),
-        "probability": found.components_.flatten(),
-        "overall": np.tile(found.weights_ @ found.components_, n_classes),
     }

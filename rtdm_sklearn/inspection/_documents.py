@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._data.arguments import check_real
 from .._linalg.arrays import Array, ratio
 from ._fitted import Fitted, Sample
+from ._tables import texts_of
 
 
 def document_table(model: Any, X: Any, *, min_share: float = 0.0) -> dict[str, Array]:
@@ -29,7 +30,7 @@ def document_table(model: Any, X: Any, *, min_share: float = 0.0) -> dict[str, A
     dict of ndarray
         In the order of ``X``: "topic", "name" and "share", and if ``X`` is a pandas frame or
         series, its "index". Nothing fits a row that the model can read nothing in, such as a text
-        with no known word: its topic is -1, its name is None and its share is 0.
+        with no known word and no vector: its topic is -1, its name is None and its share is 0.
 
     Examples
     --------
@@ -43,11 +44,14 @@ def document_table(model: Any, X: Any, *, min_share: float = 0.0) -> dict[str, A
     if check_real(min_share, "min_share") > 1:
         raise ValueError(f"min_share must be from 0 to 1, as in 0.3; got {min_share!r}.")
     fitted = Fitted(model)
+    X = list(X) if hasattr(X, "__next__") else X
     sample = fitted.sample(X, 1)
-    shares = sample.shares()
-    fits = sample.filled() & (shares.max(axis=1) >= min_share)
+    shares, is_read = sample.shares(), sample.filled()
+    if hasattr(fitted.estimator, "centres_") and (texts := texts_of(X)) is not None:
+        is_read = np.array([bool(text.strip()) for text in texts])
+    fits = is_read & (shares.max(axis=1) >= min_share)
     topics = np.where(fits, shares.argmax(axis=1), -1)
-    table = {"topic": topics, "name": np.array([*fitted.names, None], object)[topics]}
+    table = {fitted.nouns.key: topics, "name": np.array([*fitted.names, None], object)[topics]}
     table["share"] = np.where(fits, shares.max(axis=1), 0)
     return table | ({"index": X.index.to_numpy()} if hasattr(X, "iloc") else {})
 
@@ -67,7 +71,7 @@ def related_table(fitted: Fitted, sample: Sample) -> dict[str, Array]:
     pairs = np.triu_indices(len(overlaps), 1)
     first, second = np.array(pairs)[:, np.argsort(-overlaps[pairs], kind="stable")]
     return {
-        "topic": first,
+        fitted.nouns.key: first,
         "name": fitted.names[first],
         "other": second,
         "other_name": fitted.names[second],

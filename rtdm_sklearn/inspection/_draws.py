@@ -34,7 +34,7 @@ class Draws(NamedTuple):
         cells = self.units[rows] * (parts.max() + 1) + parts
         return Draws(self.weights[rows], np.unique(cells, return_inverse=True)[1])
 
-    def count(self) -> float:
+    def n_sampled(self) -> float:
         """How many equal units would give as steady a mean."""
         return self.n_units(self.weights[None])[0]
 

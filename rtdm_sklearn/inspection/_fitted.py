@@ -101,10 +101,6 @@ class Fitted:
         given = [named.get(k) for k in range(size)]
         return np.array(distinct_names(given, self.nouns.one, rankings), dtype=object)
 
-    @property
-    def titles(self) -> Array:
-        return self.names
-
     @classmethod
     def topics(cls, model: Any) -> Fitted:
         return cls(model, RegularizedTensorLDA)
@@ -169,7 +165,7 @@ class Fitted:
     def keys(self, n_each: int = 1) -> dict[str, Array]:
         """The columns that open every table."""
         topics = np.repeat(np.arange(len(self.names)), n_each)
-        return {"topic": topics, "name": self.names[topics]}
+        return {self.nouns.key: topics, "name": self.names[topics]}
 
 
 def with_parameters(estimator: Any, parameters: Mapping[str, Array]) -> Any:

@@ -19,6 +19,11 @@ class Nouns(NamedTuple):
     many: str
     row: str
 
+    @property
+    def key(self) -> str:
+        """The column of a table that numbers the components."""
+        return self.one if self.one in ("cluster", "class") else "topic"
+
 
 def nouns_of(estimator: Any) -> Nouns:
     if isinstance(estimator, RegularizedTensorLDA):

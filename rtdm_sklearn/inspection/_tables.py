@@ -204,8 +204,12 @@ def coherence_scorer(
     """
     fitted = Fitted.topics(estimator)
     rows = fitted.sample(X, 1 if sample_weight is None else sample_weight).block
+    return float(coherences(fitted, rows, relevance).mean())
+
+
+def coherences(fitted: Fitted, rows: Block, relevance: float | str) -> Array:
     scores = _coherence(rows, largest(fitted.relevances(relevance), 10))
-    return float(np.minimum(scores, scores * aliveness(fitted.estimator.weights_)).mean())
+    return np.minimum(scores, scores * aliveness(fitted.estimator.weights_))
 
 
 def word_changes(model: Any, n_words: int = 5, *, relevance: float = 1.0) -> dict[str, Array]:

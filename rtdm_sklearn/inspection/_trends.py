@@ -31,7 +31,7 @@ class Trend:
 
     def smoothness(self, values: Array) -> Smoothness:
         draws = self.study.draws.within(self.rows, self.pieces)
-        return self.smoother.smoothness(values, draws.variance_of_mean, draws.count())
+        return self.smoother.smoothness(values, draws.variance_of_mean, draws.n_sampled())
 
     def bends(self, times: Array) -> bool:
         """Whether some component's curve says more than a straight line."""
@@ -163,6 +163,7 @@ def trends(
     tables = answers(study, [timeline.question(study, own, level) for own in parts.values()])
     joined = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
     labels = np.repeat(np.array(list(parts), object), [len(table["time"]) for table in tables])
-    joined = {"topic": joined["topic"], "name": joined["name"], "group": labels} | joined
-    order = np.argsort(joined["topic"], kind="stable")
+    number = study.fitted.nouns.key
+    joined = {number: joined[number], "name": joined["name"], "group": labels} | joined
+    order = np.argsort(joined[number], kind="stable")
     return {key: column[order] for key, column in joined.items()}

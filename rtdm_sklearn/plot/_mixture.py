@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._linalg.arrays import Array
+from .._linalg.tensor import inverse_sqrt
 from .._models.gaussian.estimator import RegularizedTensorGMM
-from .._models.gaussian.shapes import per_component
+from .._models.gaussian.shapes import imputed, per_component
 from ..inspection._clusters import variances_of
 from ..inspection._fitted import Fitted
 from ..regularizers._base import Columns
@@ -17,10 +19,17 @@ from ._axes import BEFORE, LITERAL, one_axes, palette
 
 
 def _plane(model: RegularizedTensorGMM) -> Array:
-    """Two directions: those in which the means differ most, then the first features."""
-    means = model.means_ - model.weights_ @ model.means_
-    spanning = np.vstack([means, 1e-6 * (np.abs(means).max() or 1) * np.eye(2, means.shape[1])])
-    return np.linalg.svd(spanning, full_matrices=False)[2][:2].T
+    """The two directions in which the means differ most for the clusters' spread (Fisher's)."""
+    weights, spreads = model.weights_, per_component(model.covariance_type, model._parameters())
+    units = np.sqrt(weights @ variances_of(model))
+    means = np.sqrt(weights)[:, None] * (model.means_ - weights @ model.means_) / units
+    if spreads.ndim == 3:
+        whitener = inverse_sqrt(np.tensordot(weights, spreads, 1) / np.outer(units, units))
+        means = means @ whitener
+    # Two means span only a line, so the first features fill in.
+    spanning = np.vstack([means, 1e-6 * (np.abs(means).max() or 1) * np.eye(2, len(units))])
+    plane = np.linalg.svd(spanning, full_matrices=False)[2][:2].T
+    return (whitener @ plane if spreads.ndim == 3 else plane) / units[:, None]
 
 
 def _ellipse(centre: Array, covariance: Array, colour: Array) -> Any:
@@ -97,11 +106,16 @@ class MixtureDisplay:
             covariances = plane.T @ spreads @ plane
         else:
             covariances = np.einsum("kd,di,dj->kij", variances_of(model), plane, plane)
-        before = fitted.baseline().means_
+        before, rows = fitted.baseline().means_, fitted.rows(X)
         return cls(
             clusters=fitted.shares(X).argmax(axis=1),
             covariances=covariances,
-            points=fitted.rows(X) @ plane,
+            points=(
+                rows
+                if sp.issparse(rows)
+                else imputed(model.covariance_type, model._parameters(), rows)
+            )
+            @ plane,
             pseudo_points=model.pseudo_data_ @ plane,
             before=before @ plane,
             after=model.means_ @ plane,

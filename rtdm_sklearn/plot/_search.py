@@ -9,7 +9,7 @@ import numpy as np
 
 from .._linalg.arrays import Array
 from ..inspection._choosing import compare_n_components
-from ._axes import ACCENT, AFTER, LITERAL, one_axes, several_axes
+from ._axes import ACCENT, LITERAL, one_axes, palette, several_axes
 
 
 def _searched(keys: list[str], *wanted: str) -> str | None:
@@ -120,13 +120,15 @@ class SearchDisplay:
 
 _TITLES = {
     "log_likelihood": "held-out log-likelihood",
+    "bic": "BIC (lower is better)",
+    "entropy": "entropy (higher is clearer)",
     "coherence": "coherence",
     "stability": "stability",
 }
 
 
 class NComponentsDisplay:
-    """Held-out likelihood, coherence and stability against the number of components.
+    """Each measure against the number of components, with its error. A ring marks the choice.
 
     Parameters
     ----------
@@ -153,17 +155,27 @@ class NComponentsDisplay:
 
     def plot(self, ax: Any = None) -> NComponentsDisplay:
         """Draw on ``ax`` (one axes to split, or one for each measure), or on a new figure."""
-        keys, sizes = [key for key in _TITLES if key in self.table], self.table["n_components"]
-        self.axes_ = several_axes(ax, len(keys), 3, (3.2, 2.9))
+        table = {key: np.asarray(self.table[key]) for key in self.table}
+        keys, sizes = [key for key in _TITLES if key in table], table["n_components"]
+        shapes = table.get("covariance_type", np.full(len(sizes), "mean"))
+        labels, chosen = list(dict.fromkeys(shapes)), table.get("chosen", sizes < 0)
+        self.axes_ = several_axes(ax, len(keys), 4, (3.2, 2.9))
         for axes, key in zip(self.axes_, keys, strict=True):
-            axes.plot(sizes, self.table[key], "o-", color=AFTER, label="mean")
+            errors = table.get(f"{key}_error", 0 * sizes)
+            for label, colour in zip(labels, palette(len(labels)), strict=True):
+                x, y, error = (column[shapes == label] for column in (sizes, table[key], errors))
+                axes.plot(x, y, "o-", color=colour, markersize=4, label=label)
+                axes.errorbar(x, y, error, fmt="none", color=colour)
+            ring = {"s": 170, "facecolors": "none", "edgecolors": "black", "label": "chosen"}
+            axes.scatter(sizes[chosen], table[key][chosen], **ring)
             axes.set_title(_TITLES[key], fontsize="medium")
             axes.set_xlabel("n_components")
             axes.locator_params(axis="x", integer=True)
             axes.spines[["top", "right"]].set_visible(False)
         last = self.axes_[-1]
-        last.plot(sizes, self.table["least_stability"], "o--", color=ACCENT, label="least")
-        last.set_ylim(0, 1.03)
-        last.legend(frameon=False, fontsize="small")
+        if len(labels) == 1:
+            last.plot(sizes, table["least_stability"], "o--", color=ACCENT, label="least")
+        last.set_ylim(0, 1.08)
+        last.legend(frameon=False, fontsize="small", markerscale=0.7)
         self.figure_ = last.figure
         return self

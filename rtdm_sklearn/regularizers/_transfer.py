@@ -31,8 +31,8 @@ def _aligned(
     prior: Prior, n_features: int, names: Array | None, space: Space
 ) -> tuple[Prior, Array]:
     given = [] if prior.feature_names is None else list(prior.feature_names)
-    is_named = names is not None and len(given) == prior.components.shape[1]  # or `align` refuses
-    if isinstance(space, Simplices) and is_named:
+    is_named = len(given) == prior.components.shape[1]  # or `align` refuses them
+    if isinstance(space, Simplices) and is_named and names is not None:
         moved, renamed = rebinned(prior.components, given, names)
         prior = prior._replace(components=moved, feature_names=renamed)
     own, columns = align(prior.feature_names, prior.components.shape[1], n_features, names, OWNER)

@@ -69,6 +69,7 @@ class Points:
         self._values, self._offset = values, centre
         self.norms = np.maximum(squared_norms(values) - 2 * (values @ centre) + centre @ centre, 0)
         if np.isnan(self.norms).any():
+            missing: Array
             self._values, missing = without_gaps(self.dense(np.s_[:]))
             self._offset, self.norms = 0 * centre, squared_norms(self._values)
             self.observed = 1.0 - missing

@@ -104,7 +104,7 @@ class Tally:
             values, codes = np.unique(values, return_inverse=True)
         else:  # unused values keep their places too
             places: dict[Any, int] = {}
-            codes = [places.setdefault(as_category(value), len(places)) for value in values]
+            codes = np.array([places.setdefault(as_category(v), len(places)) for v in values], int)
             values = np.array([*places], object)
         thinned = [each.was_serial for each in (self, other) if each.was_serial is not None]
         return Tally(

@@ -1,0 +1,65 @@
+"""What a report says of each topic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .._data.tables import Column, as_category
+from .._linalg.arrays import Array, Sparse
+from ..inspection._bootstrap import Study
+from ..inspection._fitted import largest
+from ..inspection._tables import summary_table, texts_of, top_words, word_changes
+from ..inspection._words import distinctive_table
+from .values import Row, rows_of, short
+
+# Fixed: a topic's words and documents, and the characters of an excerpt and of a metadata value.
+_N_WORDS = 10
+_N_DOCUMENTS = 3
+_EXCERPT = 320
+_VALUE = 80
+
+
+def _documents(counts: Sparse, shares: Array, words: Array, texts: Any, seen: set) -> Iterator[Row]:
+    """From the largest share down, without empty documents or any like one that was ``seen``."""
+    for row in np.argsort(-shares, kind="stable"):
+        own = counts[[row]]
+        common = own.indices[np.argsort(-own.data, kind="stable")[:30]]
+        text = short(", ".join(map(str, words[common])) if texts is None else texts[row], _EXCERPT)
+        keys = {text, own.indices.tobytes() + own.data.tobytes()}
+        if shares[row] >= 0 and not keys & seen:
+            seen |= keys
+            yield {"row": row, "share": shares[row], "text": text}
+
+
+def _cells(shown: Sequence[Column], row: int) -> dict[str, str]:
+    places = [(column, column.codes[column.rows == row]) for column in shown]
+    return {
+        column.name: short(as_category(column.values[codes[0]]), _VALUE)
+        for column, codes in places
+        if len(codes)
+    }
+
+
+def of_topics(
+    model: Any, X: Any, study: Study, shown: Sequence[Column], relevance: float | str
+) -> Row:
+    fitted, sample, texts, resamples = study.fitted, study.sample, texts_of(X), study.resamples
+    counts, shares = sample.block.values, sample.shares()
+    leading = top_words(model, _N_WORDS, relevance=relevance)
+    summary = summary_table(fitted, sample, largest(fitted.relevances(relevance), _N_WORDS))
+    distinctive = distinctive_table(fitted, resamples, _N_WORDS, resamples.level)
+    changes = word_changes(model) if fitted.estimator.lam_ else None
+    topics, seen = rows_of(summary), set[Any]()
+    for k, topic in enumerate(topics):
+        own = np.where(study.filled, shares[:, k], -1)
+        documents = list(islice(_documents(counts, own, fitted.words, texts, seen), _N_DOCUMENTS))
+        for document in documents:
+            document["metadata"] = _cells(shown, document["row"])
+        topic |= {"stability": resamples.stability[k], "documents": documents}
+        topic |= {"top": rows_of(leading, k), "distinctive": rows_of(distinctive, k)}
+        topic["changes"] = rows_of(changes, k) if changes else []
+    return {"components": topics, "n_words": counts.shape[1], "n_tokens": counts.sum()}

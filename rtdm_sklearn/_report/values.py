@@ -1,0 +1,23 @@
+"""From tables to the plain values that a page shows."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .._linalg.arrays import Array
+
+Row = dict[str, Any]
+
+
+def rows_of(table: dict[str, Array], number: int | None = None) -> list[Row]:
+    """All of them, or those of one component. Each gives that as its "number"."""
+    cells = zip(*table.values(), strict=True)
+    rows = (dict(zip(table, own, strict=True)) | {"number": own[0]} for own in cells)
+    return [row for row in rows if number is None or row["number"] == number]
+
+
+def short(text: Any, length: int) -> str:
+    text = text.decode("utf-8", "backslashreplace") if isinstance(text, bytes) else str(text)
+    text = re.sub(r"[\s\x00-\x1f\x7f]+", " ", text[: 20 * length]).strip()
+    return text if len(text) <= length else f"{text[: length - 1]}…"

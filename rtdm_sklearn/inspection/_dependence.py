@@ -1,0 +1,149 @@
+"""Which pairs of columns go together within the classes, where the model says that none do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.stats import chi2
+
+from .._linalg.arrays import Array, chunks
+from .._models.gaussian.estimator import RegularizedTensorGMM
+from .._models.latent_class.estimator import RegularizedTensorLatentClass
+from ._bootstrap import check_level
+from ._clusters import variances_of
+from ._fitted import Fitted, Sample
+
+# Fixed, as documented: the most columns; and the groups into which a column's categories, or its
+# numbers, are put. More would leave too few rows in a cell.
+MOST_COLUMNS = 200
+_GROUPS = (5, 3)
+# Fixed: the rows' worth of variance that is added to each cell, so that one odd row proves nothing.
+_STEADYING = 0.25
+
+
+class _Columns(NamedTuple):
+    """J columns, each as C numbers, of which the unused ones are zero."""
+
+    names: Array
+    read: Callable[[Any], tuple[Array, Array]]  # from rows to (n, J, C), and (n, J) the observed
+    means: Array  # (K, J, C)
+    covariances: Array  # (K, J, C, C)
+    freedom: Array  # (J,)
+
+
+def _of_classes(model: RegularizedTensorLatentClass) -> _Columns:
+    layout, overall, width = model._layout, model.weights_ @ model.components_, _GROUPS[0]
+    places, freedom = np.empty(len(overall), int), []
+    for j, (name, span) in enumerate(layout.spans.items()):
+        own = overall[span]
+        groups = np.minimum(np.argsort(np.argsort(-own, kind="stable")), width - 1)
+        if name in layout.bins:
+            groups = np.unique((_GROUPS[1] * (own.cumsum() - own / 2)).astype(int), False, True)[1]
+        places[span] = j * width + groups
+        freedom.append(groups.max(initial=0))
+    joining = sp.eye_array(len(freedom) * width, format="csr")[places]
+
+    def read(X: Any) -> tuple[Array, Array]:
+        cells = X @ joining
+        cells = (cells.toarray() if sp.issparse(cells) else cells).reshape(-1, len(freedom), width)
+        return cells[..., 1:], cells.sum(axis=2)
+
+    means = read(model.components_)[0]
+    covariances = means[..., None] * (np.eye(width - 1) - means[..., None, :])
+    return _Columns(layout.names, read, means, covariances, np.array(freedom))
+
+
+def _of_clusters(model: RegularizedTensorGMM, names: Array) -> _Columns:
+    variances = variances_of(model)
+    units = np.sqrt(model.weights_ @ variances)
+
+    def read(X: Any) -> tuple[Array, Array]:
+        cells = (X.toarray() if sp.issparse(X) else X) / units
+        return np.nan_to_num(cells)[..., None], ~np.isnan(cells)
+
+    covariances = (variances / units**2)[..., None, None]
+    return _Columns(names, read, read(model.means_)[0], covariances, np.ones(len(names), int))
+
+
+def assumes_independence(estimator: Any) -> bool:
+    if isinstance(estimator, RegularizedTensorGMM):
+        return estimator.covariance_type in ("spherical", "diag")
+    return isinstance(estimator, RegularizedTensorLatentClass)
+
+
+def dependence_table(fitted: Fitted, sample: Sample, level: float) -> dict[str, Array]:
+    model = fitted.estimator
+    is_gaussian = isinstance(model, RegularizedTensorGMM)
+    columns = _of_clusters(model, fitted.words) if is_gaussian else _of_classes(model)
+    (n_classes, size, width), (X, weights) = columns.means.shape, sample.block
+    if not np.array_equal(weights, np.rint(weights)):  # a survey's weights have no scale
+        weights = weights * weights.sum() / (weights @ weights)
+    members = sample.shares().T * weights
+    products, counts = np.zeros((size * width,) * 2), np.zeros((n_classes, size, size))
+    for part in chunks(len(weights), size * width):
+        cells, seen = columns.read(X[part])
+        for k, own in enumerate(members[:, part]):
+            residuals = (cells - seen[..., None] * columns.means[k]).reshape(len(own), -1)
+            products += residuals.T * own @ residuals
+            counts[k] += seen.T * own @ seen
+    is_testable = np.outer(columns.freedom, columns.freedom) * counts.sum(axis=0) > 0
+    i, j = np.nonzero(np.triu(is_testable, 1))
+    scores = products.reshape(size, width, size, width)[i, :, j].reshape(len(i), width**2, 1)
+    spreads = _STEADYING * np.eye(width**2)
+    for own, count in zip(columns.covariances, counts, strict=True):
+        paired = np.einsum("p,pab,pcd->pacbd", count[i, j], own[i], own[j])
+        spreads = spreads + paired.reshape(len(i), width**2, width**2)
+    statistics = np.sum(scores * np.linalg.solve(spreads, scores), axis=(1, 2))
+    freedom = columns.freedom[i] * columns.freedom[j]
+    chances = chi2.sf(statistics, freedom)
+    table = {"column": columns.names[i], "other": columns.names[j]}
+    table |= {"residual": statistics / freedom, "p_value": chances, "flagged": chances < 1 - level}
+    order = np.lexsort((-statistics, chances))
+    return {key: column[order] for key, column in table.items()}
+
+
+def local_dependence(
+    model: Any, X: Any, *, level: float = 0.95, sample_weight: ArrayLike | None = None
+) -> dict[str, Array]:
+    """The pairs of columns that go together more than the classes explain.
+
+    The model takes columns to be independent within a class. Where two are not, it may spend a
+    class on them. Join such columns into one, drop one, or add a class. Each pair gets a score
+    test, on the rows that have both. It errs towards flagging too little, and is not corrected for
+    the number of pairs. A numeric column is read as three ranges, and another as its four commonest
+    categories and the rest.
+
+    Parameters
+    ----------
+    model : estimator
+        Fitted latent classes, or a "spherical" or "diag" mixture, of at most 200 columns.
+    X : table
+        Rows to measure on.
+    level : float, default=0.95
+        A pair is flagged if its p-value is under ``1 - level``.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. Those of a weighted fit are refused without them.
+
+    Returns
+    -------
+    dict of ndarray
+        One row for each pair, the most dependent first: "column", "other", the "residual" (a
+        chi-square over its degrees of freedom, so about 1 or less by chance), its "p_value", and
+        whether the pair is "flagged".
+    """
+    fitted, level = Fitted(model), check_level(level)
+    if not assumes_independence(fitted.estimator):
+        raise TypeError(
+            'local_dependence needs latent classes, or a "spherical" or "diag" mixture. Other '
+            "models do not take their columns to be independent."
+        )
+    if (size := fitted.estimator.n_features_in_) > MOST_COLUMNS:
+        raise ValueError(
+            f"local_dependence takes up to {MOST_COLUMNS} columns, and the model has {size}. Fit "
+            "the columns that you doubt."
+        )
+    return dependence_table(fitted, fitted.sample(X, sample_weight), level)

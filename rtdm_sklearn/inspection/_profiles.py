@@ -1,0 +1,143 @@
+"""What each class is like, column by column, and how good each rater is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._linalg.arrays import Array
+from .._models.latent_class import raters
+from .._models.latent_class.estimator import RegularizedTensorLatentClass
+from ._bootstrap import Resamples, Study, check_level
+from ._clusters import variances_of
+from ._fitted import Fitted
+
+
+def _entries(estimator: Any, components: Array) -> dict[str, Array]:
+    """For each category its probability, and for each numeric column its mean and spread."""
+    if not isinstance(estimator, RegularizedTensorLatentClass):
+        return {"value": components, "sd": np.sqrt(variances_of(estimator))}
+    layout, parts = estimator._layout, []
+    for name, span in layout.spans.items():
+        own, bins = components[:, span], layout.bins.get(name)
+        parts.append(np.array(bins.summary(own))[..., None] if bins else [own, own * np.nan])
+    return dict(zip(("value", "sd"), np.concatenate(parts, axis=2), strict=True))
+
+
+def _labels(fitted: Fitted) -> tuple[Array, Array]:
+    """Each entry's column, and its category, which is None for a number."""
+    if not isinstance(fitted.estimator, RegularizedTensorLatentClass):
+        return fitted.words, np.full(len(fitted.words), None)
+    names, categories, bins, _ = fitted.estimator._layout
+    listed = [[None] if name in bins else own for name, own in zip(names, categories, strict=True)]
+    return np.repeat(names, [*map(len, listed)]), np.array(
+        [v for own in listed for v in own], object
+    )
+
+
+def telling_columns(fitted: Fitted) -> Array:
+    """The columns' names, with those that say most about the class first."""
+    model = fitted.estimator
+    components, weights = model.components_, model.weights_
+    if isinstance(model, RegularizedTensorLatentClass):
+        names, spans = model.columns_, model._layout.spans.values()
+        nats = weights @ (components * np.log(components / (weights @ components)))
+        scores = np.array([nats[span].sum() for span in spans])
+    else:
+        names, between = fitted.words, weights @ (components - weights @ components) ** 2
+        scores = between / (weights @ variances_of(model))
+    return names[np.argsort(-scores, kind="stable")]
+
+
+def profile_table(fitted: Fitted, study: Study | None, level: float) -> dict[str, Array]:
+    estimator, (columns, categories) = fitted.estimator, _labels(fitted)
+    (values, spreads), weights = (
+        _entries(estimator, estimator.components_).values(),
+        estimator.weights_,
+    )
+    is_number = np.array([value is None for value in categories])
+    table = {
+        "weight": weights[:, None],
+        "column": columns,
+        "category": categories,
+        "probability": np.where(is_number, np.nan, values),
+    }
+    if is_number.any():
+        table |= {"mean": np.where(is_number, values, np.nan), "sd": spreads}
+    table["overall"] = weights @ values
+    if study is not None:
+
+        def even(found: Array) -> Array:  # on this scale, an error hardly depends on the value
+            return np.where(is_number, found, np.arcsin(np.sqrt(np.clip(found, 0, 1))))
+
+        refits = [even(_entries(estimator, own.components)["value"]) for own, _ in study.refits()]
+        errors = np.sqrt(np.mean((refits - even(values)) ** 2, axis=0))
+        for key, sign in (("low", -1), ("high", 1)):
+            end = even(values) + sign * study.resamples._reach(level) * errors
+            table[key] = np.where(is_number, end, np.sin(np.clip(end, 0, np.pi / 2)) ** 2)
+    cells = {key: np.broadcast_to(own, values.shape).flatten() for key, own in table.items()}
+    return fitted.keys(len(columns)) | cells
+
+
+def class_profiles(
+    model: Any,
+    X: Any = None,
+    *,
+    resamples: Resamples | int | None = None,
+    level: float = 0.95,
+    random_state: int | np.random.RandomState | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> dict[str, Array]:
+    """Each latent class's probability of each answer, and its mean of each numeric column.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `~rtdm_sklearn.RegularizedTensorLatentClass`.
+    X : table, optional
+        The rows that it was fitted on. With them, the table has intervals, from refits.
+    resamples, level, random_state, sample_weight
+        As in `prevalence_effects`.
+
+    Returns
+    -------
+    dict of ndarray
+        "class", "name", its "weight", the "column" and the "category", its "probability" in the
+        class, and its "overall" probability in all classes. A numeric column has one row for each
+        class, with no category or probability: it has a "mean", an "sd" and an "overall" mean, in
+        the column's own units. With ``X``, "low" and "high" bound the probability or the mean.
+    """
+    fitted, level = Fitted(model, RegularizedTensorLatentClass), check_level(level)
+    if X is None and resamples is not None:
+        raise ValueError("Intervals need the rows of the fit. Call class_profiles(model, X, ...).")
+    study = None if X is None else Study(fitted, X, sample_weight, resamples, random_state)
+    return profile_table(fitted, study, level)
+
+
+def rater_summary(model: Any) -> dict[str, Array]:
+    """How often each rater is right, as judged by all the raters together.
+
+    Parameters
+    ----------
+    model : estimator
+        A `~rtdm_sklearn.RegularizedTensorLatentClass` that was fitted with ``raters=True``.
+
+    Returns
+    -------
+    dict of ndarray
+        "rater", "n_answers", and "accuracy": the chance that the rater gives an item's true label.
+        That of a rater with few answers leans towards the others'.
+    """
+    found = Fitted(model, RegularizedTensorLatentClass).estimator
+    if not found.raters:
+        raise ValueError("The model's columns are not raters. Fit it with raters=True.")
+    layout, weights = found._layout, found.weights_
+    classes = raters.classes_of_labels(found.components_, weights, layout)
+    right = raters.confusions(found.components_, layout)[classes, :, np.arange(len(classes))]
+    return {
+        "rater": layout.names.copy(),
+        "n_answers": layout.n_answers.copy(),
+        "accuracy": weights[classes] @ right / weights[classes].sum(),
+    }
