@@ -14,8 +14,11 @@ from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
 
 from rtdm_sklearn import RegularizedTensorLatentClass as Classes
+from rtdm_sklearn.inspection import local_dependence
 
 from .datasets import load_answers
+from .isolation import added_memory, isolated
+from .report import Report, Row, main, timed
 
 TABLES = {"penguins": 3, "heart_cleveland": 2, "horse_colic": 2}
 _SEEDS = range(5)
@@ -113,3 +116,71 @@ def stepmix(rows: Split, n_classes: int, seed: int) -> list[float]:
         logs[~seen & rows.test[name].notna().to_numpy()] += np.log(_FLOOR)
     rand = adjusted_rand_score(rows.labels, peer.predict(test))
     return [float(logsumexp(logs, axis=1).mean()), rand, seconds]
+
+
+def _rivals_row(data: Path, name: str, n_classes: int) -> Row:
+    splits = [split(data, name, seed) for seed in _SEEDS]
+    own = np.array([ours(rows, n_classes) for rows in splits])
+    peer = np.array([stepmix(rows, n_classes, seed) for seed, rows in enumerate(splits)])
+    fitted = ~np.isnan(peer[:, 0])
+    lead = np.median((own - peer)[fitted, 0]) if fitted.any() else None
+    return {
+        "table": f"{name}, K={n_classes}",
+        "failed fits: ours, StepMix": f"{np.isnan(own[:, 0]).sum()}, {np.sum(~fitted)}",
+        "nats a row above StepMix": "-" if lead is None else f"{lead:+.2f}",
+        "Rand": f"{own[:, 1].mean():.3f}",
+        "Rand, StepMix": "-" if lead is None else f"{peer[fitted, 1].mean():.3f}",
+        "Rand, quintiles": f"{np.mean([on_quintiles(rows, n_classes) for rows in splits]):.3f}",
+        "times sooner": f"{np.median(peer[:, 2] / own[:, 2]):.0f}",
+    }
+
+
+def rivals(report: Report) -> None:
+    cases = [(report.data, name, size + more) for name, size in TABLES.items() for more in (0, 2)]
+    report.table("mixed_tables", report.each(_rivals_row, cases))
+
+
+def planted(seed: int, n_rows: int, dependence: float = 0.0) -> tuple[pd.DataFrame, np.ndarray]:
+    """Three classes, with a tenth of the cells blank. In a share of the rows, q1 copies q0."""
+    random = np.random.default_rng([seed, 26])
+    classes = random.integers(3, size=n_rows)
+    table = {
+        "height": random.normal(160 + 12 * classes, 6),
+        "income": random.lognormal(10 + 0.8 * (classes == 1), 0.7),
+        "spent": random.exponential(50, n_rows) * (random.random(n_rows) < 0.2 + 0.3 * classes),
+        "visits": random.poisson(0.5 + (classes == 0) * 2).astype(float),
+    }
+    for j in range(5):
+        answers = np.where(random.random(n_rows) < 0.55, classes, random.integers(3, size=n_rows))
+        table[f"q{j}"] = np.array(["no", "maybe", "yes"])[(answers + j) % 3]
+    table["q1"] = np.where(random.random(n_rows) < dependence, table["q0"], table["q1"])
+    return pd.DataFrame(table).mask(random.random((n_rows, len(table))) < 0.1), classes
+
+
+def _flags(seed: int) -> list[float]:
+    table = planted(seed, 600, dependence=0.3)[0]
+    found = local_dependence(Classes(3).fit(table), table)
+    is_planted = (found["column"] == "q0") & (found["other"] == "q1")
+    return [found["flagged"][own].mean() for own in (is_planted, ~is_planted)]
+
+
+def dependence(report: Report) -> None:
+    found, false = np.mean(report.each(_flags, [(seed,) for seed in range(60)]), axis=0)
+    row = {"planted pair flagged": f"{found:.0%}", "other pairs flagged": f"{false:.1%}"}
+    report.table("dependence", [row], keep=False)
+
+
+def _growth_row(n_rows: int) -> Row:
+    table = planted(0, n_rows)[0]
+    (_, seconds), memory = added_memory(lambda: timed(lambda: Classes(3).fit(table)))
+    return {"rows": n_rows, "seconds": f"{seconds:.1f}", "added MB": f"{memory:.0f}"}
+
+
+def growth(report: Report) -> None:
+    report.table("mixed_growth", [isolated(_growth_row, n) for n in (50_000, 200_000)], keep=False)
+
+
+PARTS = {"rivals": rivals, "dependence": dependence, "growth": growth}
+
+if __name__ == "__main__":
+    main(__doc__, PARTS)

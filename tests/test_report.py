@@ -9,7 +9,16 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.feature_extraction.text import CountVectorizer
 
-from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel, edit, inspection, write_report
+from benchmarks.mixed_tables import planted
+from rtdm_sklearn import (
+    RegularizedTensorGMM,
+    RegularizedTensorLatentClass,
+    RegularizedTensorLDA,
+    TextTopicModel,
+    edit,
+    inspection,
+    write_report,
+)
 from rtdm_sklearn.regularizers import SeedWords
 
 from .helpers import as_texts
@@ -30,14 +39,13 @@ def study(counts, topics, words):
     return model.fit(texts), texts, pd.DataFrame(metadata, texts.index)
 
 
-def test_in_a_browser(study, tmp_path):
+def shown_in_a_browser(path):
+    """The page's text. It must open with no error or request, and run nothing."""
     if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import sync_playwright
 
-    model, texts, metadata = study
-    path, events = tmp_path / "report.html", []
-    write_report(model, texts, path, metadata=metadata, resamples=3, title=MARKUP[1])
+    events = []
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page()
         for event in ("console", "pageerror", "dialog", "request"):
@@ -47,8 +55,32 @@ def test_in_a_browser(study, tmp_path):
         assert page.locator("script, img, b").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert events == [path.as_uri()]
-    for text in (*MARKUP, *SCRIPTS, "per year", "id is shown beside", "What the prior changed"):
+    return shown
+
+
+def test_in_a_browser(study, tmp_path):
+    model, texts, metadata = study
+    path = tmp_path / "report.html"
+    write_report(model, texts, path, metadata=metadata, resamples=3, title=MARKUP[1])
+    shown = shown_in_a_browser(path)
+    for text in (*MARKUP, *SCRIPTS, "per year", "id is not fitted", "What the prior changed"):
         assert text in shown
+    headings = ["Overview", "Trends over day", "Shares by", "Effects of", "\nTopics\n", "Settings"]
+    assert headings == sorted(headings, key=shown.index)
+
+
+@pytest.mark.parametrize("noun", ["cluster", "class"])
+def test_clusters_and_classes_in_a_browser(noun, tmp_path):
+    table, truth = planted(0, 300)
+    table = table.rename(columns={"height": MARKUP[0]}).replace("yes", MARKUP[1])
+    X = table if noun == "class" else table[[MARKUP[0], "visits"]]
+    model = RegularizedTensorLatentClass(3) if noun == "class" else RegularizedTensorGMM(2)
+    model, path = edit(model.fit(X), X, rename={0: MARKUP[2]}), tmp_path / "report.html"
+    metadata = {"kind": truth.astype(str), "age": np.arange(300) % 40, "site": np.arange(300) % 9}
+    write_report(model, X, path, metadata=metadata, groups="site", resamples=4, n_jobs=2)
+    shown = shown_in_a_browser(path)
+    assert all(text in shown for text in (MARKUP[0], MARKUP[2], f"{noun} 1", "Trends over age"))
+    assert not re.search(r"topic|document|\bnan\b|over site", shown, re.IGNORECASE)
 
 
 def test_excerpts_do_not_repeat_and_the_settings_reproduce_the_fit(counts, words, tmp_path):
@@ -58,6 +90,7 @@ def test_excerpts_do_not_repeat_and_the_settings_reproduce_the_fit(counts, words
     write_report(model, iter(texts), tmp_path / "report.html", resamples=2)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     excerpts = re.findall('<div dir="auto">(.*)</div>', page)
+    assert "2 of the documents are empty" in page
     assert len(set(excerpts)) == len(excerpts) == 6
     names = globals() | {"X": texts}
     exec(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1].replace("&#39;", "'"), names)

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
-from sklearn.cluster import kmeans_plusplus
 
 from .._data.rows import Block, JoinedRows, LocalRows, Rows, add
 from .._linalg.arrays import Array, normalize, ratio
@@ -163,17 +162,6 @@ class GenericSolver(Solver[GenericData]):
             offsets = size / data.n_samples * first / weight @ directions
             guesses.append(partial(_random_posterior, directions, offsets))
         return [Start(self._start_from(data, guess)) for guess in guesses]
-
-    def rough_start(self, data: GenericData) -> Parameters:
-        (block,), size = data.rows.sum(lambda block: [block]), self.model.n_components
-        X = block.values
-        if sp.issparse(X):  # scikit-learn asks for short indices
-            X = sp.csr_array(
-                (X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape
-            )
-        seeds = kmeans_plusplus(X, size, sample_weight=block.weights, random_state=0)[0]
-        halves = np.sum(seeds**2, axis=1) / 2
-        return self._start_from(data, lambda X: softmax(X @ seeds.T - halves, axis=1))
 
     def rearranged(
         self, data: GenericData, parameters: Parameters, n_failed: int

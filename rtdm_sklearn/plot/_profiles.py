@@ -84,7 +84,9 @@ class ProfilesDisplay:
             self.figure_.set_size_inches(3.5 + width * n_classes, 1.2 + 0.22 * n_answers)
         is_number = np.array([value is None for value in self.categories])
         # Means are shaded from the least to the greatest.
-        shades: Array = np.where(is_number, ratio(values - values.min(0), np.ptp(values, axis=0)), values)
+        shades: Array = np.where(
+            is_number, ratio(values - values.min(0), np.ptp(values, axis=0)), values
+        )
         axes.imshow(shades.T, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (place, answer), shade in np.ndenumerate(shades):
             form = "{:.4g}".format if is_number[answer] else "{:.0%}".format

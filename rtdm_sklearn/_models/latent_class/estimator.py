@@ -31,6 +31,7 @@ from .bins import Bins
 from .encoding import Layout, as_table, named_columns
 from .kinds import CATEGORY, NUMBER, Tally, read_kinds
 from .model import LatentClasses
+from .solver import ClassSolver
 
 
 def _names(names: Any, count: int) -> Array:
@@ -117,7 +118,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
     [0, 1]
     """
 
-    _chooses = True
+    _solver_type, _chooses = ClassSolver, True
 
     def __init__(
         self,
