@@ -18,14 +18,15 @@ from .rows import EncodedBlock, unit
 _SAMPLE = 3000
 # Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the say of the words in who is a
 # neighbour; the fewest and most neighbours; the dimensions and starts of k-means; the nats that a
-# cosine is worth; the counts added to a group for each word; and the rounds.
+# cosine is worth; the counts added to a group for each word; and the rounds, without
+# anchors and with them.
 _WORDS_SAY = 0.5
 _NEIGHBOURS = (3, 15)
 _DIMENSIONS = 40
 _STARTS = 4
 _SHARPNESS = 20.0
 _SMOOTHING = 0.1
-_ROUNDS = 5
+_ROUNDS = (1, 5)
 # Tuned on the same: the length of an anchor, against that of the sum of its group's vectors.
 _PULL = 0.5
 # Tuned on the same: their own vectors agree with their words by 0.12 or more, and shuffled ones by
@@ -96,7 +97,7 @@ class Neighbourhood:
 
         ``anchors`` (K, E) hold the groups in place. A row of zeros leaves one free.
         """
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS[bool(anchors.any())]):
             own, centres = members * self.weights[:, None], self.centres(members, anchors)
             dots = self._points @ centres.T
             squares = np.sum(centres**2, axis=1) - 2 * own * dots + own**2

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 from itertools import repeat
 
 import numpy as np
@@ -203,7 +204,7 @@ def _views(shape: str, parameters: Mapping[str, Array], X: Array) -> Iterator[tu
     density = Density(shape, {**parameters, "components": parameters["components"] - centre})
     covariances = per_component(shape, parameters)
     variances = convert_covariances(covariances, min(covariances.ndim, 2), len(centre))
-    parts: list[Any] = (not sp.issparse(X) and block_slices(X)) or [None]
+    parts: Any = (not sp.issparse(X) and block_slices(X)) or [None]
     for part in parts:
         rows = X if part is None else X[part]
         block = Block(rows, np.ones(rows.shape[0]))

@@ -24,7 +24,7 @@ from ..._vectors.rows import EncodedTexts, own_if_encoded, with_vectors
 from .guided import GuidedSolver, guided_shares
 from .inference import scores_and_tokens
 from .model import TopicModel
-from .size import by_communities, by_gap, word_links
+from .size import by_communities, by_gap, most_topics, word_links
 from .solver import TopicSolver
 from .stream import TopicStreamer
 
@@ -161,11 +161,12 @@ class RegularizedTensorLDA(MomentEstimator):
         data = TopicSolver(replace(self.make_model(), n_components=least)).prepare(
             LocalRows([sample])
         )
+        found = None
         if texts := vars(self).get("_texts"):
             near = Neighbourhood(with_vectors(source, texts, None).rows.sum(own_if_encoded), 1)
-            if near.is_telling:
-                return max(by_communities(near.graph @ near.graph), least)
-        return max(by_gap(data) or by_communities(word_links(sample)), least)
+            found = near.is_telling and by_communities(near.graph @ near.graph)
+        found = found or by_gap(data) or by_communities(word_links(sample))
+        return max(min(found, most_topics(len(sample.weights))), least)
 
     def _read(self, X: Any, sample_weight: Any = None) -> Source:
         if not isinstance(X, EncodedTexts):

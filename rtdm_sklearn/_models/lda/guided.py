@@ -35,6 +35,9 @@ _WEIGHING_ROUNDS = 8
 _WEIGHTS = (0.1, 1000.0)
 # Tuned on the same corpora: the counts added to each word of a group's first topic.
 _FIRST_COUNT = 0.2
+# Tuned on the same. A long text's words repeat one another's news, so in its shares, its vector
+# counts for at least this much of its length.
+_LEAST_SAY = 0.7
 
 
 def guided_shares(parameters: Mapping[str, Array], block: Block) -> Array:
@@ -42,7 +45,8 @@ def guided_shares(parameters: Mapping[str, Array], block: Block) -> Array:
     if not isinstance(block, EncodedBlock):
         return topic_shares(parameters, block.values)
     members = opinions(parameters["centres"], parameters["components"], block)
-    pseudo = members * parameters["vector_weights"]
+    least = _LEAST_SAY * row_sums(block.values)[:, None]
+    pseudo = members * np.maximum(parameters["vector_weights"], least)
     tokens = assign_tokens(parameters, block.values, pseudo_tokens=pseudo)
     return normalize(tokens + pseudo + parameters["doc_topic_prior"])
 

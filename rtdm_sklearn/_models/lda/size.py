@@ -29,6 +29,11 @@ _FEWEST_ROWS = 10
 _FEWEST_LINKS = 3
 
 
+def most_topics(n_documents: int) -> int:
+    """Very few documents have a gap in the spectrum at their own number."""
+    return min(max(n_documents // _FEWEST_ROWS, 2), n_documents, MOST)
+
+
 def by_gap(data: Corpus) -> int | None:
     (_, limits, keys, *_), totals = data.screening, (data.tokens, data.first)
     if not data.tokens[1]:
@@ -87,4 +92,4 @@ def by_communities(links: Sparse) -> int:
         labels = np.unique(owners[labels], return_inverse=True)[1]
     own = between.diagonal()
     count = int(np.sum(own > _SLIGHT * own.mean()))
-    return max(min(count, max(links.shape[0] // _FEWEST_ROWS, 2)), 1)
+    return max(count, 1)
