@@ -71,8 +71,8 @@ class MixtureMixin:
     def predict(self: Any, X: Any) -> Any:
         """Each row's most probable component; with ``classes_``, its most probable class.
 
-        A topic model has this only with `~rtdm_sklearn.regularizers.Labels`. It gives the class
-        whose topic has the largest share.
+        A topic model has this only with `~rtdm_sklearn.regularizers.Labels`. It weighs the
+        classes' topics together with the words of their labelled rows.
 
         Parameters
         ----------
@@ -93,8 +93,9 @@ class MixtureMixin:
         """The same as ``transform``, but unaffected by ``set_output``.
 
         With ``classes_``, there is one column for each of them, and none for spare components.
-        A topic model has this only then, and gives each class's part of the classes' shares.
-        Without, sparse rows must go to ``transform``.
+        A topic model has this only then; see `predict`. Its probabilities take all classes for
+        equally common, so use them to rank rows. Without classes, sparse rows must go to
+        ``transform``.
         """
         # scikit-learn's checks take whatever gives probabilities of sparse rows for a classifier.
         if sp.issparse(X) and not hasattr(self, "classes_"):

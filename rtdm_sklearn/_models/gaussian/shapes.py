@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp

@@ -15,14 +15,15 @@ from ..._data.blocks import Source
 from ..._data.rows import Block, LocalRows
 from ..._docstrings import with_shared_parts
 from ..._estimator import MomentEstimator
-from ..._fit.result import Settings
+from ..._fit.result import Report, Settings
 from ..._fit.size import sample_of
-from ..._linalg.arrays import Array, Sparse
+from ..._linalg.arrays import Array, Sparse, normalize
 from ..._protocol.solver import Solver
 from ..._vectors.groups import Neighbourhood
 from ..._vectors.rows import EncodedTexts, own_if_encoded, with_vectors
+from .classes import class_probabilities, learn_classifier
 from .guided import GuidedSolver, guided_shares
-from .inference import scores_and_tokens
+from .inference import scores_and_tokens, topic_shares
 from .model import TopicModel
 from .size import by_communities, by_gap, most_topics, word_links
 from .solver import TopicSolver
@@ -68,6 +69,10 @@ class RegularizedTensorLDA(MomentEstimator):
         What ``robust`` changed. "rows" are the lightened rows of the last ``X``, and "row_weights"
         the share of its weight that each kept. For each word, "capped_tokens" counts the tokens
         that the moments did not see, and "word_damping" is its factor, 1 if it was left alone.
+    classifier_ : dict of ndarray
+        With `~rtdm_sklearn.regularizers.Labels` on three rows of each class or more, the terms of
+        ``predict_proba``: a "share_weight" for the log of each class's share, "word_weights" for
+        tf-idf with the words' "rarity", and "offsets". With fewer, the shares are used alone.
     $fitted
 
     Examples
@@ -177,6 +182,22 @@ class RegularizedTensorLDA(MomentEstimator):
         if method == "posterior" and hasattr(self, "centres_"):
             return partial(guided_shares, self._parameters())
         return super()._by_rows(method)
+
+    def _set_answer(self, report: Report, rows: Callable[[], Block]) -> None:
+        self.__dict__.pop("classifier_", None)
+        super()._set_answer(report, rows)
+        if (labelled := self._stream.labelled) is None:
+            return
+        members = self._component_classes[:, None] == np.arange(len(self.classes_))
+        shares = normalize(topic_shares(self._answer().baseline, labelled.X) @ members)
+        if classifier := learn_classifier(labelled, shares, report.data.rows):
+            self.classifier_ = classifier
+
+    def _outcomes(self) -> tuple[Callable[[Block], Array], Array]:
+        shares, classes = super()._outcomes()
+        if not hasattr(self, "classifier_"):
+            return shares, classes
+        return partial(class_probabilities, self.classifier_, shares), classes
 
     def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The exponential of minus the log-likelihood per token. Lower is better.
