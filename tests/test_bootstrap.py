@@ -134,7 +134,9 @@ def test_housekeeping_words_give_way(topics, words):
     truth = 0.6 * topics + 0.4 * (np.arange(60) == topics.sum(axis=0).argmin())
     X, common = draw_counts(0, truth, 1000), words[topics.sum(axis=0).argmin()]
     model = LDA(3, feature_names=words).fit(X)
-    assert all(top.startswith(f"{common},") for top in inspection.topic_summary(model, X)["words"])
+    by_probability = inspection.topic_summary(model, X, relevance=1)["words"]
+    assert all(top.startswith(f"{common},") for top in by_probability)
+    assert not any(top.startswith(common) for top in inspection.topic_summary(model, X)["words"])
     assert not any(
         common in top.split(", ")
         for top in inspection.topic_summary(model, X, 3, relevance=0.2)["words"]
@@ -170,7 +172,7 @@ def test_a_dead_topic_earns_no_coherence(counts):
         model = LDA(4).fit(X)
     model.components_[3] = np.where(np.arange(70) < 60, 1e-9, 0.1)  # always together, and very rare
     model.weights_ = np.array([0.333, 0.333, 0.333, 0.001])
-    scores = inspection.topic_summary(model, X)["coherence"]
+    scores = inspection.topic_summary(model, X, relevance=1)["coherence"]
     assert scores[3] > 0.9
     assert inspection.coherence_scorer(model, X) == pytest.approx(scores[:3].sum() / 4)
 

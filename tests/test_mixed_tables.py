@@ -15,6 +15,8 @@ from rtdm_sklearn import RegularizedTensorLatentClass as Classes
 from rtdm_sklearn import edit, inspection, load, plot, save
 from rtdm_sklearn.regularizers import Labels, Transfer
 
+from .helpers import quiet
+
 TABLE, TRUTH = planted(0, 900)
 
 
@@ -72,7 +74,7 @@ def test_everything_else_still_works(way, model, tmp_path):
         "dask": lambda: Classes(3).fit(dd.from_pandas(TABLE, npartitions=3)),
     }
     save(found := fits[way](), tmp_path / "model.rtdm")
-    rows = TABLE[TABLE["visits"].fillna(0) < 5]
+    rows = TABLE[TABLE["visits"].fillna(0) < 4]  # the 60 rows under a prior have no other
     assert rand(TRUTH[rows.index], found.predict(rows)) > 0.75
     assert_array_equal(load(tmp_path / "model.rtdm").score_samples(rows), found.score_samples(rows))
 
@@ -102,7 +104,8 @@ def test_local_dependence_with_one_class_is_pearsons_test(points):
     from scipy.stats import chi2_contingency
 
     X = TABLE[["q0", "q1"]].dropna()
-    found = inspection.local_dependence(Classes(1).fit(X), X)
+    with quiet():  # two columns are too few for the moments
+        found = inspection.local_dependence(Classes(1).fit(X), X)
     assert found["residual"] * 4 == pytest.approx(
         chi2_contingency(pd.crosstab(X["q0"], X["q1"]))[0], rel=0.03
     )

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import trends
 from benchmarks.datasets import load_labels, load_texts
+from benchmarks.planted import matching
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel, edit, inspection, load, plot, save
 from rtdm_sklearn.regularizers import Labels
@@ -101,9 +102,7 @@ def test_related_topics_puts_the_planted_twins_first(topics):
     X = random.multinomial(80, random.dirichlet(np.full(4, 0.25), 2000) @ twins)
     model = LDA(4).fit(X)
     table = inspection.related_topics(model, X)
-    assert {table["topic"][0], table["other"][0]} == set(
-        np.argsort(model.components_ @ topics[0])[2:]
-    )
+    assert {table["topic"][0], table["other"][0]} == set(matching(twins, model.components_)[[0, 3]])
     assert table["similarity"][0] == pytest.approx(np.minimum(twins[0], twins[3]).sum(), abs=0.05)
 
 

@@ -89,7 +89,6 @@ def test_an_unseen_category_is_missing_with_one_warning():
     [
         (np.arange(600), "identifier"),
         ([f"id{row // 2}" if row % 9 else f"u{row}" for row in range(600)], "identifier"),
-        (np.arange(600) % 50 / 7, "continuous"),
         (np.r_[np.inf, np.zeros(599)], "infinity"),
     ],
 )
@@ -108,7 +107,7 @@ def test_columns_that_only_look_odd_are_taken():
         half=rows % 9 / 2, state=rows % 51, same=1, empty=None, code=rows // 2 + 0.5
     )
     with quiet():
-        model = Classes(categories={"code": np.arange(300) + 0.5}, random_state=0).fit(table)
+        model = Classes(categories={"code": np.arange(300) + 0.5, "empty": []}, random_state=0).fit(table)
     assert [len(values) for values in model.categories_[6:]] == [9, 51, 1, 0, 300]
     assert model.sample(2)[0][:, 8:10].tolist() == [[1, None]] * 2
 

@@ -28,7 +28,7 @@ _ADJOINT_TOLERANCE = 1e-7
 _MAX_NEWTON_STEPS = 100
 # Fixed: the starts that `search` tries, at least and at most.
 _STARTS = (3, 12)
-# Tuned on kos: past this rank, there are so many maxima that more starts only cost time.
+# Tuned on kos: past this rank, there are so many maxima that a second start only costs time.
 _SEARCHED_RANK = 50
 _MAX_CG_STEPS = 200
 # Tuned on the paper's tasks: up to this rank, and below this tolerance, one factorization is
@@ -314,7 +314,7 @@ def search(tensor: Array) -> Array:
     axes = axes * np.where(np.einsum("ijj->i", tensor) @ axes < 0, -1, 1)
     mixes = np.random.RandomState(0).standard_normal((_STARTS[1], rank))
     values, best = [], None
-    for mix in mixes[: _STARTS[rank <= _SEARCHED_RANK]]:
+    for mix in mixes[: None if rank <= _SEARCHED_RANK else 1]:
         vectors = np.linalg.eigh(_slices(tensor, axes @ mix[:, None])[0])[1]
         vectors = vectors * np.where(np.diag(_Expansion(tensor, vectors).images) < 0, -1, 1)
         for _ in range(4):

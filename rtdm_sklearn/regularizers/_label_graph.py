@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.utils.sparsefuncs import mean_variance_axis
@@ -18,6 +19,8 @@ from .._protocol.penalty import Context
 
 # Fixed, to bound time: the unlabelled rows in the graph.
 _GRAPH_ROWS = 8000
+# Tuned on planted data and pendigits: the fewest points among which other rows are looked up.
+_FEWEST_PROTOTYPES = 300
 # Tuned on iris, wine, breast cancer and digits: a row's neighbours; the share of a label that goes
 # on at each step; the weight of a linear classifier's opinion, and the least that it gives a class;
 # and the power that sharpens the result.
@@ -109,6 +112,16 @@ def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
     return shares
 
 
+def _prototypes(nodes: Array, shares: Array, count: int) -> tuple[Array, Array]:
+    """The mean place and shares of each class's nodes, in each of ``count`` cells."""
+    if count >= len(shares):
+        return nodes, shares
+    cells = pairwise_distances_argmin(nodes, nodes[np.arange(count) * len(shares) // count])
+    groups = np.unique(cells * shares.shape[1] + shares.argmax(axis=1), return_inverse=True)[1]
+    means = sp.csr_array((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
+    return means @ nodes, means @ shares
+
+
 def _members(index: NearestNeighbors, units: Array, shares: Array, X: Array) -> Array:
     distances, nearest = index.kneighbors(X @ units, min(3, len(shares)))
     closeness = normalize(1 / (distances**2 + 1e-6 * distances[:, -1:] ** 2 + 1e-150))
@@ -132,9 +145,11 @@ def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]
     nodes, labels = _nodes(context, labelled)
     nodes = nodes @ (units := _units(nodes))
     index = NearestNeighbors(algorithm="brute").fit(nodes)
-    members = partial(
-        _members, index, units, _spread(index, nodes, labels) if len(labels) > 1 else labels
-    )
+    shares = _spread(index, nodes, labels) if len(labels) > 1 else labels
+    # Looking all rows up then costs about as much as the graph did.
+    count = max(int(_GRAPH_ROWS**2 / context.n_samples), _FEWEST_PROTOTYPES)
+    nodes, shares = _prototypes(nodes, shares, count)
+    members = partial(_members, index.fit(nodes), units, shares)
     found, sizes = context.sum_rows(partial(_class_sums, members))
     sizes = sizes + 1e-6 * counts  # a stream's sample may lack a class
     return (found + 1e-6 * sums) / sizes[:, None], _HOLD * (sizes + counts), members

@@ -204,8 +204,8 @@ def _views(shape: str, parameters: Mapping[str, Array], X: Array) -> Iterator[tu
     density = Density(shape, {**parameters, "components": parameters["components"] - centre})
     covariances = per_component(shape, parameters)
     variances = convert_covariances(covariances, min(covariances.ndim, 2), len(centre))
-    parts: Any = (not sp.issparse(X) and block_slices(X)) or [None]
-    for part in parts:
+    parts: list[Any] = [] if sp.issparse(X) else block_slices(X)
+    for part in parts or [None]:
         rows = X if part is None else X[part]
         block = Block(rows, np.ones(rows.shape[0]))
         yield density.view(Points(centre, len(centre) * variances.min(), block)), centre

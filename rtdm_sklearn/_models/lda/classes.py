@@ -57,7 +57,7 @@ def _says(opinions: Array, truth: Array) -> Array:
 
 
 def learn_classifier(labelled: Labelled, shares: Array, rows: Rows) -> dict[str, Array] | None:
-    """``shares`` are the classes' in the labelled rows, under a fit that has not seen the labels."""
+    """``shares`` are the classes' in the labelled rows, in a fit that has not seen the labels."""
     if np.bincount(labelled.codes).min() < _FEWEST_ROWS:
         return None
     n_rows, n_holding = rows.sum(_holders)

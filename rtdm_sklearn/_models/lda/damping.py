@@ -26,6 +26,9 @@ _DAMPING = (1.5, 0.1)
 _FEW_WORDS = 20
 _REPETITIVE = (0.25, 0.32)
 _BEGUN = (0.03, 0.07)
+# Tuned on kos and 20newsgroups: among more topics than this, one for boilerplate crowds out too
+# little to repay a refit.
+_MANY_TOPICS = 50
 # Fixed: the words that a warning names.
 _N_NAMED = 8
 
@@ -34,6 +37,8 @@ def word_damping(data: Corpus, parameters: Parameters) -> Array:
     """(D,) what to multiply each word by, after a fit under the damping of ``data``."""
     eigenvalues = data.spectrum
     topics, weights, size = parameters.components, parameters.weights, len(parameters.weights)
+    if size > _MANY_TOPICS:
+        return data.damping
     rival = eigenvalues[size] if len(eigenvalues) > size else 0.0
     # Sampling noise spreads eigenvalues both ways, and only noise makes them negative.
     above_noise = ramp(ratio(rival, max(-eigenvalues[-1], 1e-300)), 1, 1.2)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
+from functools import partial
 from typing import Any
+from zlib import crc32
 
 import numba
 import numpy as np
 from sklearn.exceptions import EfficiencyWarning
 
 from ...._linalg.arrays import Array
+from . import lanes
 from .lanes import (
     WIDTH,
     larger,
@@ -41,10 +45,17 @@ def _can_cache() -> bool:
     return True
 
 
-# No GIL, so that `threads.run_all` can spread documents over threads.
-_options: dict[str, Any] = {"nogil": True, "cache": _can_cache(), "error_model": "numpy"}
-_compile = numba.njit(fastmath=True, **_options)
-_compile_exactly = numba.njit(**_options)
+# No GIL, so that `run_all` can spread documents over threads.
+_OPTIONS: dict[str, Any] = {"nogil": True, "cache": _can_cache(), "error_model": "numpy"}
+
+
+def _compiled(function: Any, fastmath: bool) -> Any:
+    # numba's cache watches this file alone, so each entry is named after `lanes` too.
+    function.__qualname__ += f"_{crc32(inspect.getsource(lanes).encode()):x}"
+    return numba.njit(function, fastmath=fastmath, **_OPTIONS)
+
+
+_compile, _compile_exactly = (partial(_compiled, fastmath=fast) for fast in (True, False))
 
 
 @_compile_exactly
