@@ -92,5 +92,7 @@ def choosing(report: Report) -> None:
     report.table("choosing", rows + [_real_row(report, name) for name in names])
 
 
+PARTS = {"choosing": choosing}
+
 if __name__ == "__main__":
-    main(__doc__, {"choosing": choosing})
+    main(__doc__, PARTS)

@@ -1,4 +1,4 @@
-"""Whether intervals cover the truth, and whether edits leave the other topics' doubt alone."""
+"""Whether intervals cover the truth, on planted data and on real texts."""
 
 from __future__ import annotations
 
@@ -9,22 +9,18 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
 
 from rtdm_sklearn import (
     RegularizedTensorGMM,
     RegularizedTensorLatentClass,
     RegularizedTensorLDA,
-    edit,
     inspection,
 )
 
-from .datasets import load_corpus
 from .planted import draw_means, draw_topics, matching
 from .planted_groups import draw
-from .protocol import held_out_nats
-from .report import Report, Row, extent, ignore_fit_warnings, main
+from .report import Report, Row, ignore_fit_warnings, main
 
 _MODELS = {"mixture": RegularizedTensorGMM, "classes": RegularizedTensorLatentClass}
 _TRIALS, _RESAMPLES, _ROWS = 40, 30, 1500
@@ -140,40 +136,7 @@ def run_real(report: Report) -> None:
     report.table("effects", rows)
 
 
-def edits(data: Path) -> list[Row]:
-    corpus = load_corpus(data, "bbc_news")
-    train, test, words = corpus.counts[::2], corpus.counts[1::2], corpus.words
-    model = RegularizedTensorLDA(10, feature_names=words).fit(train)
-    before = inspection.bootstrap(model, train, n_resamples=_RESAMPLES, random_state=0, n_jobs=-1)
-    requests = {
-        "merge": ([[3, 7]], [3, 7]),
-        "split": (0, [0]),
-        "drop": (4, [4]),
-        "ban": ({2: [int(model.components_[2].argmax())]}, [2]),
-        "add": ({"air travel": ["airline", "airlines", "flights", "passengers"]}, []),
-    }
-    rows = []
-    for kind, (request, touched) in requests.items():
-        new = edit(model, train, **{kind: request})
-        after = inspection.bootstrap(new, train, n_resamples=_RESAMPLES, random_state=0, n_jobs=-1)
-        old = np.delete(np.arange(10), touched)
-        same = cosine_similarity(model.components_[old], new.components_).argmax(axis=1)
-        widths = [
-            (each.weights_high - each.weights_low)[k] for each, k in ((before, old), (after, same))
-        ]
-        moved = np.abs(after.stability[same] - before.stability[old]).max()
-        change = held_out_nats(new.components_, test) - held_out_nats(model.components_, test)
-        rows.append(
-            {
-                "edit": kind,
-                "held-out nats": f"{change:+.3f}",
-                "largest change of stability": f"{moved:.3f}",
-                "width over the old one": extent(widths[1] / widths[0], ".2f"),
-            }
-        )
-    return rows
-
+PARTS = {"coverage": run_coverage, "real": run_real}
 
 if __name__ == "__main__":
-    parts = {"coverage": run_coverage, "real": run_real}
-    main(__doc__, parts | {"edits": lambda report: report.table("edits", edits(report.data))})
+    main(__doc__, PARTS)

@@ -86,8 +86,10 @@ def growth(report: Report) -> None:
             {"shape": shape, "rows": f"{n_rows:,}", "patterns a row": f"{own:.2f}"}
             | {"seconds": f"{seconds:.1f}", "added MB": f"{memory:.0f}"}
         )
-    report.table("gaps_growth", rows)
+    report.table("gaps_growth", rows, keep=False)
 
+
+PARTS = {"quality": quality, "growth": growth}
 
 if __name__ == "__main__":
-    main(__doc__, {"quality": quality, "growth": growth})
+    main(__doc__, PARTS)

@@ -1,4 +1,4 @@
-"""Latent classes: planted tables, a published likelihood, StepMix, crowds and priors."""
+"""Latent classes on tables of categories: against StepMix, and against a crowd's vote."""
 
 from __future__ import annotations
 
@@ -13,15 +13,12 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import confusion_matrix
 
 from rtdm_sklearn import RegularizedTensorLatentClass
-from rtdm_sklearn.regularizers import Transfer
 
 from .datasets import load_answers
-from .planted import draw_answers, draw_profiles, l2_error
-from .report import Report, Row, extent, main, timed
+from .planted import l2_error
+from .report import Report, extent, main, timed
 
 TABLES = {"house_votes": 2, "election": 6, "soybean": 19, "crowd_dog": 4}
-_SEEDS = range(5)
-_SIZES = (2, 3, 4, 2, 3, 4, 2, 3, 4, 5)
 
 
 def invariant_gap(model: RegularizedTensorLatentClass, X: Any) -> float:
@@ -30,41 +27,6 @@ def invariant_gap(model: RegularizedTensorLatentClass, X: Any) -> float:
     plain = model.for_encoded(model.components_).set_params(regularizer=None)
     plain.fit(union, sample_weight=np.r_[np.ones(len(X)), model.pseudo_weights_])
     return l2_error(model.components_, plain.components_)
-
-
-def run_planted(report: Report) -> None:
-    rows = []
-    for missing in (0.0, 0.3):
-        errors, gaps = [], []
-        for seed in _SEEDS:
-            truth = draw_profiles(seed, 3, _SIZES)
-            few, many = (draw_answers(seed, truth, _SIZES, n, missing)[0] for n in (2000, 200_000))
-            fits = [RegularizedTensorLatentClass(3, refine_iter=0).fit(X) for X in (few, many)]
-            errors.append([l2_error(truth, fit.components_) for fit in fits])
-            pulled = RegularizedTensorLatentClass(
-                3, regularizer=Transfer(truth), refine_iter=0
-            ).fit(few)
-            gaps.append(invariant_gap(pulled, few))
-        small, large = np.transpose(errors)
-        rows.append(
-            {"missing": f"{missing:.0%}", "error, 2000 rows": f"{np.median(small):.3f}"}
-            | {
-                "200,000 rows": f"{np.median(large):.3f}",
-                "times smaller": extent(small / large, ".1f"),
-            }
-            | {"largest gap in the invariant": f"{max(gaps):.0e}"}
-        )
-    report.table("classes_planted", rows)
-
-
-def run_published(report: Report) -> None:
-    X, rows = load_answers(report.data, "election")[0].dropna(), []
-    for n_classes, published in enumerate((-18647.31, -17344.92, -16714.66), 1):
-        model = RegularizedTensorLatentClass(n_classes, category_prior=0).fit(X)
-        rows.append(
-            {"classes": n_classes, "poLCA": published, "ours": f"{model.score(X) * len(X):.2f}"}
-        )
-    report.table("classes_published", rows)
 
 
 def as_codes(train: Any, test: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -136,33 +98,7 @@ def run_crowds(report: Report) -> None:
     report.table("classes_crowds", rows)
 
 
-def prior_trial(data: Path, name: str, seed: int, size: int) -> Row:
-    table = load_answers(data, name)[0]
-    categories = [np.sort(column.dropna().unique()).tolist() for _, column in table.items()]
-    table = table.sample(frac=1, random_state=seed)
-    new, (other, test) = table[:size], np.array_split(np.arange(200, len(table)), 2)
-    model = partial(RegularizedTensorLatentClass, TABLES[name], categories=categories)
-    prior = model().fit(table.iloc[other[:300]])
-    fits = {
-        "ours": model(regularizer=Transfer(prior)).fit(new),
-        "plain fit": model().fit(new),
-        "prior alone": prior,
-    }
-    return {method: fit.score(table.iloc[test]) for method, fit in fits.items()}
-
-
-def run_priors(report: Report) -> None:
-    rows = []
-    for name in TABLES:
-        for size in (50, 100, 200):
-            trials = report.each(prior_trial, [(report.data, name, seed, size) for seed in _SEEDS])
-            means = {method: np.mean([trial[method] for trial in trials]) for method in trials[0]}
-            lead = means["ours"] - max(means["plain fit"], means["prior alone"])
-            cells = {method: f"{mean:.2f}" for method, mean in means.items()}
-            rows.append({"table": name, "rows": size} | cells | {"lead": f"{lead:+.2f}"})
-    report.table("classes_priors", rows)
-
+PARTS = {"peer": run_peer, "crowds": run_crowds}
 
 if __name__ == "__main__":
-    parts = {"planted": run_planted, "published": run_published, "peer": run_peer}
-    main(__doc__, parts | {"crowds": run_crowds, "priors": run_priors})
+    main(__doc__, PARTS)

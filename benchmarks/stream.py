@@ -1,13 +1,12 @@
-"""Ten million generated documents, never all in memory. Needs 3 GB in the temporary folder."""
+"""A million generated documents: in memory, on dask, as a stream, and by the online rivals."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,16 @@ import scipy.sparse as sp
 
 from rtdm_sklearn import RegularizedTensorLDA
 
-from .isolation import added_memory, isolated, megabytes
+from .isolation import isolated, megabytes
 from .peers import bags_of_words
 from .planted import draw_sparse_counts, l1_error, sparse_topics
 from .protocol import held_out_nats
-from .report import Report, Row, main, timed
+from .report import Report, main, timed
 
 _WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 50_000, 20, 100, 25_000, 40
 _PEER_BATCH = 2000
-# Topics, documents seen, seconds, peak megabytes, and passes.
-Outcome = tuple[np.ndarray, int, float, float, Any]
+# Topics, documents seen, seconds, seconds of all processors, and peak megabytes.
+Outcome = tuple[np.ndarray, int, float, float, float]
 
 
 def write_block(folder: Path, number: int) -> None:
@@ -38,62 +37,64 @@ def read_block(folder: Path, number: int) -> sp.csr_array:
     return sp.csr_array((data, indices.astype("i4"), indptr.astype("i4")), (_BLOCK, _WORDS))
 
 
-@contextmanager
-def _on_cluster(folder: Path, n_blocks: int, n_workers: int) -> Iterator[tuple[Any, Any, Any]]:
-    """The blocks as a dask array, a client, and a record of the tasks that it runs."""
+def _fitted(X: Any, **settings: Any) -> Outcome:
+    start = process_time()
+    model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS, **settings).fit(X))
+    return model.components_, X.shape[0], seconds, process_time() - start, megabytes()
+
+
+def _warm_up() -> None:
+    RegularizedTensorLDA(2).fit(draw_sparse_counts(0, 300, 50, 2, 30))
+
+
+def in_memory(folder: Path) -> Outcome:
+    _warm_up()
+    return _fitted(sp.vstack([read_block(folder, number) for number in range(_MILLION)]))
+
+
+def by_dask(folder: Path, refine_iter: int | str) -> Outcome:
     import dask
     import dask.array as da
-    from distributed import Client, get_task_stream
+    from distributed import Client
 
     meta = sp.csr_array((0, 0), dtype="u1")
-    blocks = [dask.delayed(read_block)(folder, number) for number in range(n_blocks)]
+    blocks = [dask.delayed(read_block)(folder, number) for number in range(_MILLION)]
     X = da.concatenate([da.from_delayed(block, (_BLOCK, _WORDS), meta=meta) for block in blocks])
     # Dask's default hands freed memory back at once, and each temporary array then pays again.
     keep = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
     dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()})
-    with Client(n_workers=n_workers, threads_per_worker=1, dashboard_address=None) as client:
-        client.run(megabytes)  # imports the package
-        with get_task_stream() as tasks:
-            yield X, client, tasks
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+
+        def on_workers(function: Callable[[], float]) -> float:
+            return sum(client.run(function).values())
+
+        _warm_up()
+        client.run(_warm_up)
+        start = on_workers(_processor_seconds)
+        *found, spent, memory = _fitted(X, refine_iter=refine_iter)
+        return (
+            *found,
+            spent + on_workers(_processor_seconds) - start,
+            memory + on_workers(megabytes),
+        )
 
 
-def _block_terms(tasks: Any) -> list[dict[str, Any]]:
-    """One task for each block in each pass."""
-    return [task for task in tasks.data if str(task["key"]).startswith("_term")]
+def _processor_seconds() -> float:
+    return process_time()
 
 
-def by_dask(folder: Path, n_blocks: int, n_workers: int) -> Outcome:
-    with _on_cluster(folder, n_blocks, n_workers) as (X, client, tasks):
-        model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS, refine_iter=0).fit(X))
-        memory = megabytes() + sum(client.run(megabytes).values())
-    passes = len(_block_terms(tasks)) / n_blocks
-    return model.components_, n_blocks * _BLOCK, seconds, memory, f"{passes:g}"
-
-
-def traffic(folder: Path, n_blocks: int) -> Row:
-    with _on_cluster(folder, n_blocks, 2) as (X, client, tasks):
-        added = added_memory(lambda: RegularizedTensorLDA(_TOPICS, refine_iter=0).fit(X))[1]
-        sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-    terms = _block_terms(tasks)
-    return {
-        "documents": f"{n_blocks * _BLOCK:,}",
-        "passes": f"{len(terms) / n_blocks:g}",
-        "terms, MB a block": f"{sum(task['nbytes'] for task in terms) / n_blocks / 1e6:.0f}",
-        "sent by workers, MB a block": f"{sum(sent.values()) / n_blocks / 1e6:.0f}",
-        "added to the client, MB": f"{added:.0f}",
-    }
-
-
-def by_partial_fit(folder: Path, n_blocks: int) -> Outcome:
-    model, start = RegularizedTensorLDA(_TOPICS, refine_iter=0), perf_counter()
-    for number in range(0, n_blocks, 8):
-        model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(8)]))
-    return model.components_, n_blocks * _BLOCK, perf_counter() - start, megabytes(), 1
+def by_partial_fit(folder: Path) -> Outcome:
+    _warm_up()
+    model, start, spent = RegularizedTensorLDA(_TOPICS), perf_counter(), process_time()
+    for number in range(0, _MILLION, 4):
+        model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(4)]))
+    times = perf_counter() - start, process_time() - spent
+    return model.components_, _MILLION * _BLOCK, *times, megabytes()
 
 
 def _batches(folder: Path) -> Iterator[sp.csr_array]:
     for number in count():
-        block = read_block(folder, number % (10 * _MILLION)).astype(float)
+        block = read_block(folder, number % _MILLION).astype(float)
         yield from (block[start : start + _PEER_BATCH] for start in range(0, _BLOCK, _PEER_BATCH))
 
 
@@ -107,7 +108,7 @@ def by_peer(folder: Path, library: str, budget: float) -> Outcome:
         model = LdaModel(None, _TOPICS, words, alpha="symmetric", eval_every=None, random_state=0)
         convert, update = bags_of_words, model.update
     else:
-        settings = {"batch_size": _PEER_BATCH, "total_samples": 1e7, "random_state": 0}
+        settings = {"batch_size": _PEER_BATCH, "total_samples": 1e6, "random_state": 0}
         model = LatentDirichletAllocation(_TOPICS, **settings)
         convert, update = sp.csr_matrix, model.partial_fit
     spent = seen = 0
@@ -116,43 +117,37 @@ def by_peer(folder: Path, library: str, budget: float) -> Outcome:
         if spent >= budget:
             break
     topics = model.get_topics() if library == "gensim" else model.components_
-    return topics / topics.sum(axis=1, keepdims=True), seen, spent, megabytes(), "-"
+    return topics / topics.sum(axis=1, keepdims=True), seen, spent, spent, megabytes()
 
 
 def run(report: Report) -> None:
     truth = sparse_topics(_WORDS, _TOPICS)
     test = draw_sparse_counts(0, 2000, _WORDS, _TOPICS, _LENGTH).astype(float)
-    rows: list[Row] = []
-
-    def record(method: str, outcome: Outcome) -> float:
-        topics, seen, seconds, memory, passes = outcome
-        row = {"method": method, "documents": f"{seen:,}", "passes": passes}
-        row |= {"seconds": f"{seconds:.0f}", "peak MB": f"{memory:.0f}"}
-        row |= {"nats": f"{held_out_nats(topics, test):.3f}"}
-        rows.append(row | {"L1 error": f"{l1_error(truth, topics):.3f}"})
-        print(*rows[-1].values(), flush=True)  # the whole table is most of an hour away
-        return seconds
-
     with TemporaryDirectory() as name:
         folder = Path(name)
-        report.each(write_block, [(folder, number) for number in range(10 * _MILLION)])
-        record("partial_fit", isolated(by_partial_fit, folder, _MILLION))
-        for millions, n_workers in ((1, 1), (1, 2), (10, 2)):
-            outcome = isolated(by_dask, folder, millions * _MILLION, n_workers)
-            budget = record(f"fit on dask, n_workers={n_workers}", outcome)
-        peers = ("scikit-learn", "gensim")  # side by side, on a core each
-        outcomes = report.each(by_peer, [(folder, peer, budget) for peer in peers])
-        for peer, outcome in zip(peers, outcomes, strict=True):
-            record(f"{peer}, online", outcome)
+        report.each(write_block, [(folder, number) for number in range(_MILLION)])
+        outcomes = {
+            "fit, in memory": isolated(in_memory, folder),
+            "fit, two dask workers": isolated(by_dask, folder, "auto"),
+            "the same, unrefined": isolated(by_dask, folder, 0),
+            "partial_fit": isolated(by_partial_fit, folder),
+        }
+        budget = outcomes["fit, in memory"][2]
+        for peer in ("scikit-learn", "gensim"):
+            outcomes[f"{peer}, online"] = isolated(by_peer, folder, peer, budget)
+    first = outcomes["fit, in memory"][0]
+    rows = [
+        {"method": method, "documents": f"{seen:,}", "seconds": f"{seconds:.0f}"}
+        | {"CPU seconds": f"{spent:.0f}", "peak MB": f"{memory:.0f}"}
+        | {"nats": f"{held_out_nats(topics, test):.3f}"}
+        | {"L1 error": f"{l1_error(truth, topics):.3f}"}
+        | {"L1 from the first": f"{l1_error(first, topics):.1g}"}
+        for method, (topics, seen, seconds, spent, memory) in outcomes.items()
+    ]
     report.table("stream", rows)
 
 
-def run_traffic(report: Report) -> None:
-    sizes = (_MILLION // 4, _MILLION)
-    with TemporaryDirectory() as name:
-        report.each(write_block, [(Path(name), number) for number in range(max(sizes))])
-        report.table("traffic", [isolated(traffic, Path(name), size) for size in sizes])
-
+PARTS = {"stream": run}
 
 if __name__ == "__main__":
-    main(__doc__, {"stream": run, "traffic": run_traffic})
+    main(__doc__, PARTS)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
 
 from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel, inspection, write_report
 
@@ -67,24 +66,14 @@ def run_planted(report: Report) -> None:
 
 def run_speeches(report: Report) -> None:
     table = pd.read_csv(report.data / "sotu" / "table.csv.gz")
-    texts, options = table["text"], {"groups": table["address"], "n_jobs": report.jobs}
-    unfitted = TextTopicModel(
-        CountVectorizer(stop_words="english", min_df=5), RegularizedTensorLDA(30)
-    )
-    model, fitting = timed(lambda: unfitted.fit(texts))
-    found, refitting = timed(
-        lambda: inspection.bootstrap(
-            model, texts, n_resamples=_RESAMPLES, random_state=0, **options
-        )
-    )
+    texts = table["text"]
+    model, fitting = timed(lambda: TextTopicModel().fit(texts))
+    options = {"groups": table["address"], "n_jobs": report.jobs, "random_state": 0}
     with tempfile.TemporaryDirectory() as folder:
         path, metadata = Path(folder) / "report.html", table[["year", "party"]]
-        writing = timed(
-            lambda: write_report(model, texts, path, metadata=metadata, resamples=found)
-        )
-    print(
-        f"fit {fitting:.0f} s, refits {refitting:.0f} s, the rest of the report {writing[1]:.0f} s"
-    )
+        writing = timed(lambda: write_report(model, texts, path, metadata=metadata, **options))[1]
+    print(f"{model.n_components_} topics in {fitting:.0f} s, and their report in {writing:.0f} s")
+    found = inspection.bootstrap(model, texts, n_resamples=_RESAMPLES, **options)
     curves = pd.DataFrame(inspection.trends(model, texts, table["year"], resamples=found))
     rows = []
     for word in ("tariff", "soviet", "terrorists"):
@@ -100,8 +89,10 @@ def run_speeches(report: Report) -> None:
                 "median share": f"{curve['estimate'].median():.1%}",
             }
         )
-    report.table("trends_sotu", rows)
+    report.table("speeches", rows, keep=False)
 
+
+PARTS = {"planted": run_planted, "speeches": run_speeches}
 
 if __name__ == "__main__":
-    main(__doc__, {"planted": run_planted, "speeches": run_speeches})
+    main(__doc__, PARTS)

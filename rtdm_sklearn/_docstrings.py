@@ -31,7 +31,7 @@ _PARTS = {
         max_iter : int, default=300
             The most steps of the pseudo-data loop.
         tol : float, default=1e-2
-            The loop stops when ten steps gain less than this share of all that it has gained, or
+            The loop stops when five steps gain less than this share of all that it has gained, or
             when four steps add under a fifth of this share to the components' squared move.
         refine_iter : int or "auto", default="auto"
             Rounds of EM after the decomposition, with the penalty kept. "auto" runs to convergence,

@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from benchmarks.dense import arrangements, count_moments, dense_topics
 from benchmarks.planted import draw_means, draw_topics, l2_error, matching
 from rtdm_sklearn._data.rows import Block, LocalRows
 from rtdm_sklearn._linalg import tensor
@@ -18,6 +17,8 @@ from rtdm_sklearn._models.gaussian.points import GaussianSketch, Points
 from rtdm_sklearn._models.lda import moments as lda
 from rtdm_sklearn._models.lda.model import TopicModel
 from rtdm_sklearn._protocol.model import recover
+
+from .dense import arrangements, count_moments, dense_topics
 
 
 def project(third, basis):

@@ -107,7 +107,9 @@ def test_columns_that_only_look_odd_are_taken():
         half=rows % 9 / 2, state=rows % 51, same=1, empty=None, code=rows // 2 + 0.5
     )
     with quiet():
-        model = Classes(categories={"code": np.arange(300) + 0.5, "empty": []}, random_state=0).fit(table)
+        model = Classes(categories={"code": np.arange(300) + 0.5, "empty": []}, random_state=0).fit(
+            table
+        )
     assert [len(values) for values in model.categories_[6:]] == [9, 51, 1, 0, 300]
     assert model.sample(2)[0][:, 8:10].tolist() == [[1, None]] * 2
 

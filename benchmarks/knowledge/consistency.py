@@ -8,11 +8,8 @@ from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.regularizers import SeedWords
 
 from ..planted import draw_counts, draw_topics, matching
-from ..report import Report
 
 _SHARES = np.array([0.1, 0.6, 0.3])
-_SIZES = (500, 5000, 50_000)
-_SEEDS = range(10)
 
 
 def trial(seed: int, size: int, topic: int, **settings: object) -> tuple[float, float]:
@@ -25,24 +22,3 @@ def trial(seed: int, size: int, topic: int, **settings: object) -> tuple[float, 
     seeded = model.set_params(regularizer=SeedWords([words])).fit(X).components_
     own = plain[matching(truth, plain, "cityblock")[topic]]
     return np.abs(own - truth[topic]).sum(), np.abs(seeded[0] - truth[topic]).sum()
-
-
-def _both(seed: int, size: int, topic: int) -> tuple[float, ...]:
-    return *trial(seed, size, topic), *trial(seed, size, topic, refine_iter=0)
-
-
-def run(report: Report) -> None:
-    rows = []
-    for topic in (0, 1):
-        for size in _SIZES:
-            errors = np.mean(report.each(_both, [(seed, size, topic) for seed in _SEEDS]), axis=0)
-            row = {"topic's share": _SHARES[topic], "rows": size}
-            for label, (plain, seeded) in zip(
-                ("refined", "unrefined"), errors.reshape(2, 2), strict=True
-            ):
-                row |= {
-                    f"{label}, plain": f"{plain:.4f}",
-                    f"{label}, ratio": f"{seeded / plain:.2f}",
-                }
-            rows.append(row)
-    report.table("seeds_planted", rows)

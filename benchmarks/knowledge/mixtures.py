@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,7 @@ from rtdm_sklearn.regularizers import Transfer
 
 from ..datasets import load_points
 from ..planted import matching
-from ..report import Report, Row, panels
-from .curves import draw, measure, tabulate
+from ..report import Row
 
 _SIZES = (50, 100, 200, 500)
 _ROWS_BEHIND_A_MEAN = 20
@@ -49,23 +47,3 @@ def trial(data: Path, name: str, n_known: int, seed: int, size: int) -> Row:
         method: (model.score(X[test]), adjusted_rand_score(y[test], model.predict(X[test])))
         for method, model in models.items()
     } | {"nearest known mean": (np.nan, nearest)}
-
-
-def run(report: Report) -> None:
-    figure, axes = panels(8, n_rows=2)
-    likelihoods, agreements = [], []
-    for place, (name, n_known) in enumerate(product(("pendigits", "mnist5k"), (10, 5))):
-        task = f"{name}, {n_known} known"
-        curves = measure(report, trial, _SIZES, name, n_known)
-        nats, rand = ({m: values[..., i] for m, values in curves.items()} for i in (0, 1))
-        del nats["nearest known mean"]  # it has no density
-        draw(axes[place], task, _SIZES, nats, "held-out nats per row")
-        top, bottom = nats["ours"].max(), nats["started"].min()
-        axes[place].set_ylim(bottom - (top - bottom) / 3, top + (top - bottom) / 5)
-        draw(axes[4 + place], task, _SIZES, rand, "adjusted Rand index")
-        likelihoods += tabulate(task, _SIZES, nats, digits=1)
-        agreements += tabulate(task, _SIZES, rand)
-    axes[0].legend(fontsize="small")
-    report.table("mixture_likelihood", likelihoods)
-    report.table("mixture_rand", agreements)
-    report.figure("mixtures", figure)

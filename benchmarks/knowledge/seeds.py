@@ -54,7 +54,6 @@ def trial(data: Path, task: str, seed: int, size: int, peers: bool = True) -> Ro
         topics["tomotopy"] = fit_tomotopy(train, len(lists), seed=seed, word_priors=priors)[0]
         topics["gensim"] = fit_gensim(train, len(lists), seed=seed, eta=prior + 0.1)[0]
         topics["ours, unrefined"] = ours(refine_iter=0)
-        topics["ours, strength 0"] = ours(strength=0)
     names, counts = np.array(list(lists)), corpus.counts[test]
     return {
         method: np.mean(names[fold_in(counts, found).argmax(axis=1)] == corpus.labels[test])

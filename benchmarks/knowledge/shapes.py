@@ -12,9 +12,9 @@ from sklearn.mixture import GaussianMixture
 from rtdm_sklearn import RegularizedTensorGMM
 from rtdm_sklearn.regularizers import Transfer
 
-from ..report import Report, Row, timed
+from ..report import Report, Row
 from ..tables import SIZES, split_table
-from .curves import SEEDS, measure, tabulate
+from .curves import measure, tabulate
 
 _SHAPES = ("spherical", "diag", "tied", "full")
 # As shares of the mean variance. The rival gets the best of them and of the shapes, by test score.
@@ -58,44 +58,22 @@ def run(report: Report) -> None:
     report.table("shapes", [*rows, total])
 
 
-def run_times(report: Report) -> None:
-    rows = []
-    for name, sizes in SIZES.items():
-        for size in sizes:
-            seconds = []
-            for seed in SEEDS:
-                X, _, _, classes = split_table(report.data, name, seed, size)
-                K = len(set(classes))
-                models = _ours(K), GaussianMixture(K, n_init=5, random_state=seed)
-                seconds.append([timed(lambda m=m, X=X: m.fit(X))[1] for m in models])
-            ours, rival = np.median(seconds, axis=0)
-            row = {"table": name, "rows": size, "ours, s": f"{ours:.3f}"}
-            rows.append(row | {"n_init=5, s": f"{rival:.3f}", "ratio": f"{ours / rival:.2f}"})
-    report.table("shape_times", rows)
-
-
-def known_trial(data: Path, name: str, prior: str, seed: int, size: int) -> Row:
+def known_trial(data: Path, name: str, seed: int, size: int) -> Row:
     """The prior comes from one half of the held-out rows, and the other half is the test."""
     X, _, rest, classes = split_table(data, name, seed, size)
     (earlier, test), (own, classes) = np.array_split(rest, 2), np.array_split(classes, 2)
     K = len(set(own))
-    if prior == "means":
-        known = np.array([earlier[own == c][:_ROWS_BEHIND_A_MEAN].mean(0) for c in np.unique(own)])
-        unchanged = pairwise_distances_argmin(test, known)
-    else:
-        known = _ours(K).fit(earlier)
-        unchanged = known.predict(test)
+    known = np.array([earlier[own == c][:_ROWS_BEHIND_A_MEAN].mean(0) for c in np.unique(own)])
     found = {
         "ours": _ours(K, regularizer=Transfer(known)).fit(X).predict(test),
         "plain fit": _ours(K).fit(X).predict(test),
-        "prior unchanged": unchanged,
+        "nearest known mean": pairwise_distances_argmin(test, known),
     }
     return {method: adjusted_rand_score(classes, labels) for method, labels in found.items()}
 
 
 def run_known(report: Report) -> None:
-    for prior in ("means", "model"):
-        rows = []
-        for name, sizes in SIZES.items():
-            rows += tabulate(name, sizes, measure(report, known_trial, sizes, name, prior))
-        report.table(f"known_{prior}", rows)
+    rows = []
+    for name, sizes in SIZES.items():
+        rows += tabulate(name, sizes, measure(report, known_trial, sizes, name))
+    report.table("known_means", rows)

@@ -10,7 +10,7 @@ from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..planted import draw_counts, draw_topics
-from ..report import Report, band, panels, spread
+from ..report import Report, Row, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 _PSEUDO = (3, 10, 30)
@@ -25,7 +25,7 @@ def trial(seed: int, n_pseudo: int, ratios: Sequence[float] = _RATIOS) -> list[f
     return [penalty(fit.components_) / penalty(fit.unregularized_components_) for fit in fits]
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     figure, (ax,) = panels(1)
     rows, last = [], 1.0
     for n_pseudo in _PSEUDO:
@@ -38,5 +38,5 @@ def run(report: Report) -> None:
         last = final
     ax.set(xscale="log", xlabel="lam / n_pseudo", ylabel="correlation / plain correlation")
     ax.legend(fontsize="small")
-    report.table("paper_anticorrelation", rows)
     report.figure("paper_anticorrelation", figure)
+    return rows

@@ -9,7 +9,7 @@ from rtdm_sklearn.plot import MixtureDisplay
 from rtdm_sklearn.regularizers import GaussianPrior
 
 from ..planted import draw_means, draw_points, l2_error
-from ..report import Report, band, panels, spread
+from ..report import Report, Row, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
@@ -37,7 +37,7 @@ def trial(seed: int, lam: float, max_iter: int = 300) -> tuple[float, float, flo
     return error, model.score(test) - plain.score(test), loss
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     prior, control = (
         np.array(report.each(trial, [(s, lam) for s in SEEDS])) for lam in (0.5, NEGLIGIBLE)
     )
@@ -48,7 +48,6 @@ def run(report: Report) -> None:
     ]:
         measured = f"{spread(prior[:, column])}; {wins.sum()} of {len(wins)}"
         rows.append(claim(text, measured, spread(control[:, column]), wins.mean() >= 0.9))
-    report.table("paper_gaussian_prior", rows)
 
     figure, axes = panels(3)
     means, train, _ = problem(0)
@@ -64,3 +63,4 @@ def run(report: Report) -> None:
     axes[2].set(xlabel="steps", ylabel="test nats a row, over the plain fit")
     axes[2].legend()
     report.figure("paper_gaussian_prior", figure)
+    return rows

@@ -1,4 +1,4 @@
-"""Figure 4 and Table 1: topics of headings that lie close in the MeSH tree."""
+"""Figure 4: topics of headings that lie close in the MeSH tree."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from rtdm_sklearn import RegularizedTensorLDA
-from rtdm_sklearn.inspection import regularizer_effect, topic_summary
+from rtdm_sklearn.inspection import regularizer_effect
 from rtdm_sklearn.regularizers import Hierarchy
 
 from ..datasets import Corpus, load_corpus, load_mesh_paths, most_common
-from ..report import Report, band, panels, spread
+from ..report import Report, Row, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 _LAMS = (1e3, 3e3, 1e4, 3e4, 1e5)
@@ -43,7 +43,7 @@ def trial(*setting: object) -> tuple[float, float]:
     return effect["after"][0] / effect["before"][0], -effect["change"][2]
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     def measure(name: str, lam: float | str, n_pseudo: int = 100) -> np.ndarray:
         return np.array(report.each(trial, [(report.data, name, s, lam, n_pseudo) for s in SEEDS]))
 
@@ -57,7 +57,6 @@ def run(report: Report) -> None:
         text = f"{name}, lam={lam}: closeness up 4 times, for under 0.25 nats a token"
         control = describe(measure(name, NEGLIGIBLE))
         rows.append(claim(text, describe(results), control, factor >= 4 and cost < 0.25))
-    report.table("paper_mesh", rows)
 
     figure, axes = panels(2)
     for n_pseudo in (10, 100):
@@ -68,7 +67,4 @@ def run(report: Report) -> None:
     axes[1].set(xscale="log", xlabel="lam", ylabel="test nats a token lost")
     axes[0].legend()
     report.figure("paper_mesh", figure)
-
-    before, after = (topic_summary(*fit(report.data, usual, 0, lam), 8) for lam in (0, "auto"))
-    columns = zip(before["topic"], before["words"], after["words"], strict=True)
-    report.table("paper_headings", [{"topic": k, "before": a, "after": b} for k, a, b in columns])
+    return rows

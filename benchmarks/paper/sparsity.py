@@ -8,7 +8,7 @@ from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.regularizers import DirichletSparsity
 
 from ..planted import draw_counts, draw_topics, l2_error, matching
-from ..report import Report, band, panels, spread, ticks_at
+from ..report import Report, Row, band, panels, spread, ticks_at
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 NOISE = 0.5
@@ -54,7 +54,7 @@ def small_trial(seed: int, lam: float | str, refine_iter: int | str) -> float:
     return l2_error(truth, model.components_) / l2_error(truth, model.unregularized_components_)
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     figure, axes = panels(2)
     chosen = []
     for lam, label in (("auto", 'lam="auto"'), (NEGLIGIBLE, "negligible lam")):
@@ -71,7 +71,6 @@ def run(report: Report) -> None:
         )
         text = f"the small corpus, {label}: error down {cut:.0%}"
         rows.append(claim(text, spread(ours), spread(control), np.median(ours) <= 1 - cut))
-    report.table("paper_sparsity", rows)
     axes[0].set(
         xscale="log", xlabel="noise: mean count added to each word", ylabel="error / plain error"
     )
@@ -87,3 +86,4 @@ def run(report: Report) -> None:
     axes[1].set(xlabel="words of one topic, by true rank", ylabel="probability")
     axes[1].legend()
     report.figure("paper_sparsity", figure)
+    return rows

@@ -10,7 +10,7 @@ from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA
 from rtdm_sklearn.regularizers import Transfer
 
 from ..planted import draw_counts, draw_means, draw_points, draw_topics
-from ..report import Report, band, panels, spread
+from ..report import Report, Row, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 _SIZES = (200, 2000, 20_000, 200_000)
@@ -37,7 +37,7 @@ def slope(sizes: Sequence[int], distances: np.ndarray) -> np.ndarray:
     return np.polyfit(np.log(sizes), np.log(np.transpose(distances)), 1)[0]
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     figure, axes = panels(2)
     rows = []
     for ax, kind in zip(axes, ("topics", "mixture"), strict=True):
@@ -59,5 +59,5 @@ def run(report: Report) -> None:
             ylabel="distance from the plain fit",
         )
     axes[0].legend()
-    report.table("paper_theorem", rows)
     report.figure("paper_theorem", figure)
+    return rows

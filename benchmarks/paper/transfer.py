@@ -9,7 +9,7 @@ from rtdm_sklearn.regularizers import Transfer
 
 from ..datasets import load_corpus, most_common, on_words
 from ..planted import draw_counts, draw_topics, l2_error
-from ..report import Report, band, panels, spread
+from ..report import Report, Row, band, panels, spread
 from .claims import NEGLIGIBLE, SEEDS, claim
 
 _SIZES = (100, 1000, 10_000)
@@ -42,7 +42,7 @@ def trial(pair: tuple[np.ndarray, np.ndarray], seed: int, size: int) -> list[flo
     return [l2_error(truth, model.components_) for model in models]
 
 
-def run(report: Report) -> None:
+def run(report: Report) -> list[Row]:
     figure, axes = panels(2)
     rows = []
     pairs = {"planted": [*map(planted_pair, SEEDS)], "reviews": [review_pair(report)] * len(SEEDS)}
@@ -63,5 +63,5 @@ def run(report: Report) -> None:
             claim(text, spread(many[1], 4), spread(many[3], 4), abs(np.median(many[1])) < 0.01)
         )
     axes[0].legend(fontsize="x-small", loc="lower left")
-    report.table("paper_transfer", rows)
     report.figure("paper_transfer", figure)
+    return rows

@@ -5,19 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA
-from rtdm_sklearn.regularizers import AntiCorrelation
 
 from ..isolation import added_memory, isolated, megabytes
 from ..planted import draw_means, draw_points, draw_sparse_counts
 from ..report import Report, Row, timed
+from .costs import overlap
 
 _TOPICS = {"N": 20_000, "D": 10_000, "K": 20, "length": 100}
 _MIXTURE = {"N": 20_000, "D": 100, "K": 20}
 _CASES = [
     _TOPICS,
     *(_TOPICS | {key: 10 * value} for key, value in _TOPICS.items()),
-    _TOPICS | {"D": 100_000, "regularizer": AntiCorrelation()},
-    *(_TOPICS | {"K": size, "regularizer": AntiCorrelation()} for size in (100, 200)),
+    _TOPICS | {"D": 100_000, "penalty": "a callable"},
     _MIXTURE,
     *(_MIXTURE | {key: 10 * _MIXTURE[key]} for key in ("N", "D")),
 ]
@@ -31,14 +30,14 @@ def trial(case: dict[str, Any]) -> Row:
     else:
         X = draw_points(0, draw_means(0, K, D), N)[0]
         kind, size = RegularizedTensorGMM, X.nbytes
-    model = kind(K, refine_iter=0, regularizer=case.get("regularizer"))
+    kind(2).fit(X[:100, :100])  # starts numba
+    model = kind(K, regularizer=overlap if "penalty" in case else None)
     (_, seconds), added = added_memory(lambda: timed(lambda: model.fit(X)))
     return {
         "model": "topics" if "length" in case else "mixture",
         "setting": ", ".join(f"{key}={value}" for key, value in case.items()),
         "seconds": f"{seconds:.2f}",
         "input, MB": f"{size / 1e6:.0f}",
-        "sketch, MB": f"{8 * (D * (2 * K + 1) + K**3) / 1e6:.1f}",
         "added, MB": f"{added:.0f}",
         "whole process, MB": f"{megabytes():.0f}",
     }

@@ -9,7 +9,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +16,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..datasets import load_corpus
-from ..isolation import isolated
 from ..peers import Timed, bags_of_words, token_lists, tomotopy_counts
 from ..protocol import coherence, held_out_nats, split
-from ..report import Report, Row, timed
+from ..report import timed
 
 CORPORA = {"kos": 20, "ap": 20, "bbc_news": 5, "20newsgroups": 20}
 SPLITS = range(3)
 _TUNING_SPLIT = 100
 _SWEEPS_APART = 2
+_LEAST_GAIN = 5e-4  # in nats a token, for which a setting moves
+
+
+class Curve(NamedTuple):
+    seconds: np.ndarray
+    nats: np.ndarray
+    coherence: np.ndarray
+
+    def seconds_to(self, nats: float) -> float:
+        """Infinite, if the curve never gets there."""
+        best = np.maximum.accumulate(self.nats)
+        return float(np.exp(np.interp(nats, best, np.log(self.seconds), right=np.inf)))
 
 
 def tomotopy_curve(
@@ -112,57 +122,47 @@ class Rival(NamedTuple):
     curve: Callable[..., Iterator[Timed]]
     steps: Sequence[int]  # sweeps, rounds or passes
     trial_steps: int  # those at which its settings are compared
-    grid: dict[str, Sequence[Any]]
-
-    def settings(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.grid, row, strict=True)) for row in product(*self.grid.values())]
+    settings: dict[str, tuple[Any, int]]  # each one's first value, and the factor of a move
+    splits: Sequence[int] = SPLITS[:1]  # one is enough for those that are far behind
 
 
 _SWEEPS = (10, 20, 30, 40, 60, 80, 100, 140, 200, 300, 400, 500)
-_ADDED = (0.05, 0.1, 0.2)
+_ROUNDS = (10, 20, 40, 80, 160)
 RIVALS = {
-    "tomotopy": Rival(tomotopy_curve, _SWEEPS, 100, {"eta": _ADDED}),
-    "topica": Rival(
-        topica_curve, (10, 20, 40, 80, 160), 40, {"beta": _ADDED, "alpha_sum": (1.0, 4.0)}
-    ),
-    "scikit-learn NMF": Rival(nmf_curve, (5, 10, 20, 30, 60), 20, {"added": _ADDED}),
+    "tomotopy": Rival(tomotopy_curve, _SWEEPS, 100, {"eta": (0.2, 2)}, SPLITS),
+    "topica": Rival(topica_curve, _ROUNDS, 40, {"beta": (0.2, 2), "alpha_sum": (1.0, 4)}, SPLITS),
+    "scikit-learn NMF": Rival(nmf_curve, (5, 10, 20, 30, 60), 20, {"added": (0.1, 2)}),
     "scikit-learn LDA": Rival(
-        sklearn_curve, (1, 2, 4, 8), 2, {"topic_word_prior": (0.05, 0.2), "batch_size": (128, 512)}
+        sklearn_curve, (1, 2, 4, 8), 2, {"topic_word_prior": (0.2, 2), "batch_size": (256, 4)}
     ),
-    "gensim": Rival(gensim_curve, (2, 8), 2, {"eta": (0.05, 0.2), "chunksize": (256, 2000)}),
+    "gensim": Rival(gensim_curve, (2, 8), 2, {"eta": (0.2, 2), "chunksize": (256, 4)}),
 }
 
 
 def measure_curve(
     data: Path, corpus: str, n_topics: int, seed: int, rival: str, steps: Any, settings: Any
-) -> list[Row]:
+) -> Curve:
     train, test = split(load_corpus(data, corpus).counts, seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # each fit is cut short on purpose
         points = list(RIVALS[rival].curve(train, n_topics, seed, steps, **settings))
-    return [
-        {"corpus": corpus, "library": rival, "split": seed, "steps": step}
-        | {"seconds": f"{seconds:.3f}", "nats": f"{held_out_nats(topics, test):.4f}"}
-        | {"coherence": f"{coherence(topics, train):.4f}"}
-        for step, (topics, seconds) in zip(steps, points, strict=True)
-    ]
+    found = [(time, held_out_nats(A, test), coherence(A, train)) for A, time in points]
+    return Curve(*np.transpose(found))
 
 
 def best_settings(data: Path, corpus: str, name: str) -> dict[str, Any]:
+    """Each setting in turn moves for as long as that helps, so that none ends at a grid's edge."""
     rival = RIVALS[name]
     trial = partial(measure_curve, data, corpus, CORPORA[corpus], _TUNING_SPLIT, name)
-    return max(rival.settings(), key=lambda s: float(trial([rival.trial_steps], s)[0]["nats"]))
-
-
-def run(report: Report) -> None:
-    chosen, points = [], []
-    for corpus, n_topics in CORPORA.items():
-        chosen.append({"corpus": corpus})
-        for name, rival in RIVALS.items():
-            settings = isolated(best_settings, report.data, corpus, name)
-            chosen[-1][name] = ", ".join(f"{key}={value}" for key, value in settings.items())
-            for seed in SPLITS:
-                case = report.data, corpus, n_topics, seed, name, rival.steps, settings
-                points += isolated(measure_curve, *case)
-        report.table("rival_settings", chosen)
-        report.table("rival_curves", points)
+    best = {key: first for key, (first, _) in rival.settings.items()}
+    record = trial([rival.trial_steps], best).nats[0]
+    for key, (first, factor) in rival.settings.items():
+        for move in (factor, 1 / factor):
+            while value := type(first)(best[key] * move):
+                nats = trial([rival.trial_steps], best | {key: value}).nats[0]
+                if not nats > record + _LEAST_GAIN:
+                    break
+                best[key], record = value, nats
+            if best[key] != first:
+                break
+    return best

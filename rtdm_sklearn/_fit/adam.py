@@ -16,7 +16,7 @@ from .._protocol.solver import PseudoRows
 from .._protocol.spaces import PseudoCounts
 
 # Tuned on the paper's tasks and the benchmark corpora: Adam's rates and its two decays.
-_FIRST_RATE = 0.1
+_FIRST_RATE = 0.2
 _LARGEST_RATE = 0.5
 _SMALLEST_RATE = 1e-4
 _MOMENTUM = 0.8

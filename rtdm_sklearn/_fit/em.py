@@ -19,7 +19,7 @@ from .result import Result, Step
 # Tuned on the benchmark corpora: the most steps on the pseudo-counts, in the first round and in
 # later ones, and the share at which they have settled.
 _FIRST_STEPS = 30
-_LATER_STEPS = 8
+_LATER_STEPS = 4
 _SETTLED = 0.01
 # Tuned on pendigits and mnist5k: the rounds after which the best start is known.
 _TRIAL_ROUNDS = 6

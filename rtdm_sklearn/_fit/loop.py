@@ -23,7 +23,7 @@ from .plan import Objective, Plan
 from .result import Result, Settings, Step
 
 # Fixed, as documented under tol: the steps over which progress is judged.
-_WINDOW = 10
+_WINDOW = 5
 # Tuned on the benchmark corpora: the steps between refreshes, and how many may fail to improve.
 _FIRST_INTERVAL = 15
 _LONGEST_INTERVAL = 40
@@ -31,9 +31,8 @@ _MAX_MISSES = 6
 # Tuned on the same: the components' move, relative to their spread, that makes a basis stale.
 _STALE_DRIFT = 0.05
 # Fixed, as documented under tol: the share of it at which the components have settled.
-_SETTLED_SHARE = (
-    0.2  # Tuned on the two reviews: the shares of the loop's move that are tried if it overshoots.
-)
+_SETTLED_SHARE = 0.2
+# Tuned on the two reviews: the shares of the loop's move that are tried if it overshoots.
 _SHARES = (0.6, 0.35, 0.15, 0.0)
 
 
@@ -95,7 +94,7 @@ class _Loop:
     def descend(self, steps: Iterable[int], settings: Settings, watch: Callable) -> bool:
         """Whether it converged. ``watch`` sees the components every few steps, and may raise.
 
-        It ends when ten steps gain less than ``tol`` of all that was gained so far, a rule that
+        It ends when five steps gain less than ``tol`` of all that was gained so far, a rule that
         neither the penalty's scale nor an added constant changes, or when the components settle.
         """
         adam, exact = self.adam, self.adam.point

@@ -1,4 +1,4 @@
-"""The paper's method with whole D x D x D moments: an oracle for tests, a baseline for timing."""
+"""The paper's method with whole D x D x D moments: an oracle for tests."""
 
 from __future__ import annotations
 
