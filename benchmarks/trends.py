@@ -67,7 +67,8 @@ def run_planted(report: Report) -> None:
 def run_speeches(report: Report) -> None:
     table = pd.read_csv(report.data / "sotu" / "table.csv.gz")
     texts = table["text"]
-    model, fitting = timed(lambda: TextTopicModel().fit(texts))
+    # "auto" finds seven broad themes. Tariffs and terrorism lie inside those.
+    model, fitting = timed(lambda: TextTopicModel(model=RegularizedTensorLDA(20)).fit(texts))
     options = {"groups": table["address"], "n_jobs": report.jobs, "random_state": 0}
     with tempfile.TemporaryDirectory() as folder:
         path, metadata = Path(folder) / "report.html", table[["year", "party"]]

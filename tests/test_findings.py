@@ -271,7 +271,7 @@ def test_a_report_fits_no_identifier_and_says_what_it_shows(counts, tmp_path):
 
     whole = page(metadata=metadata)
     for name in ("number", "user_id", "email"):
-        assert f"{name} is shown beside the excerpts, but not fitted" in whole
+        assert f"{name} is not fitted. It looks like an identifier." in whole
     assert whole.count("per unit") == 1
     assert "per unit" not in page(metadata=metadata, covariates=[])
     hidden = page(covariates={"year": metadata["year"]})

@@ -255,7 +255,7 @@ def test_profiles_keep_the_users_text():
     model = Classes(3, feature_names=names).fit(X)
     table = inspection.class_profiles(model)
     (row,) = np.flatnonzero(
-        (table["topic"] == 1) & (table["column"] == names[1]) & (table["category"] == 2)
+        (table["class"] == 1) & (table["column"] == names[1]) & (table["category"] == 2)
     )
     assert table["probability"][row] == model.components_[1, 4]
     assert model.category_names_[4] == "$q_1$=2"

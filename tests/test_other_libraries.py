@@ -122,7 +122,8 @@ def composites(texts):
 
 
 def test_words_are_found_in_any_composite(texts, counts, words):
-    expected = inspection.top_words(LDA(3, feature_names=words).fit(counts))["word"]
+    used = counts.any(axis=0)  # a vectorizer has no column for the other words
+    expected = inspection.top_words(LDA(3, feature_names=words[used]).fit(counts[:, used]))["word"]
     for model in composites(texts):
         assert_array_equal(inspection.top_words(model)["word"], expected)
         again = LDA(3, regularizer=Transfer(model), feature_names=words, max_iter=200).fit(counts)

@@ -59,8 +59,9 @@ def test_mixture(points, means):
     assert_allclose(ax.collections[1].get_offsets(), model.pseudo_data_[:, [3, 1]])
     assert_allclose(ax.collections[-1].get_offsets(), model.means_[:, [3, 1]])
     flat = plot.MixtureDisplay.from_estimator(model, points).after
+    deviation = np.sqrt(model.weights_ @ model.covariances_)  # the axes' unit
     assert np.linalg.norm(flat[0] - flat[1]) == pytest.approx(
-        np.linalg.norm(model.means_[0] - model.means_[1])
+        np.linalg.norm(model.means_[0] - model.means_[1]) / deviation
     )
 
 

@@ -97,7 +97,7 @@ def test_names_are_words_and_an_edit_takes_them():
 
 
 def test_related_topics_puts_the_planted_twins_first(topics):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)  # seed 0 drew the topics
     twins = np.vstack([topics, 0.6 * topics[0] + 0.4 * random.dirichlet(np.full(60, 0.1))])
     X = random.multinomial(80, random.dirichlet(np.full(4, 0.25), 2000) @ twins)
     model = LDA(4).fit(X)

@@ -77,7 +77,7 @@ def test_every_container_gives_the_same_model_and_effects(container, seed, order
     resamples = bootstrap(first, table, n_resamples=2, random_state=0)
     effects = [
         pd.DataFrame(prevalence_effects(first, X, given, resamples=resamples)).sort_values(
-            ["topic", "term"]
+            ["class", "term"]
         )
         for X, given in ((table, covariates), (convert(table), convert(covariates.iloc[:, ::-1])))
     ]

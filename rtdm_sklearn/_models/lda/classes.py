@@ -24,8 +24,9 @@ from ..._linalg.arrays import Array, Sparse, normalize, per_entry, ratio, row_su
 _FEWEST_ROWS = 3
 # Tuned on the three reviews, bbc_news and newsgroups: what is added to a share before its log is
 # taken; and the mean, the deviation and the least value of the weights of that log and the words.
+# The words' deviation is multiplied by the share of the labelled rows that the topics get wrong.
 _FLOOR = 0.1
-_MEANS, _DEVIATIONS, _LEAST = np.array([[0.5, 0], [0.5, 50], [0.03, 0]])
+_MEANS, _DEVIATIONS, _LEAST = np.array([[0.5, 0], [0.5, 170], [0.03, 0]])
 
 
 def _features(rarity: Array, counts: Sparse) -> Sparse:
@@ -44,7 +45,9 @@ def _feature_sums(rarity: Array, block: Block) -> Array:
 
 def _says(opinions: Array, truth: Array) -> Array:
     """The weights of the (2, N, C) ``opinions``, by a conditional logit."""
-    opinions, first = opinions * _DEVIATIONS[:, None, None], _MEANS / _DEVIATIONS
+    right = np.take_along_axis(truth, opinions[0].argmax(axis=1)[:, None], 1).sum() / truth.sum()
+    deviations = _DEVIATIONS * [1, max(1 - right, 1e-9)]
+    opinions, first = opinions * deviations[:, None, None], _MEANS / deviations
 
     def loss(says: Array) -> tuple[float, Array]:
         logs = log_softmax(np.tensordot(says, opinions, 1), axis=1)
@@ -52,8 +55,8 @@ def _says(opinions: Array, truth: Array) -> Array:
         value = np.sum((says - first) ** 2) / 2 - np.sum(truth * logs)
         return value, says - first + np.tensordot(opinions, slopes, 2)
 
-    bounds = [(least, None) for least in _LEAST / _DEVIATIONS]
-    return _DEVIATIONS * minimize(loss, first, jac=True, bounds=bounds, tol=1e-12).x
+    bounds = [(least, None) for least in _LEAST / deviations]
+    return deviations * minimize(loss, first, jac=True, bounds=bounds, tol=1e-12).x
 
 
 def learn_classifier(labelled: Labelled, shares: Array, rows: Rows) -> dict[str, Array] | None:
