@@ -20,7 +20,7 @@ from .planted import draw_sparse_counts, l1_error, sparse_topics
 from .protocol import held_out_nats
 from .report import Report, main, timed
 
-_WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 50_000, 20, 100, 25_000, 40
+_WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 10_000, 20, 100, 25_000, 40
 _PEER_BATCH = 2000
 # Topics, documents seen, seconds, seconds of all processors, and peak megabytes.
 Outcome = tuple[np.ndarray, int, float, float, float]

@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+import os
+
 import dask
 
 import rtdm_sklearn
@@ -25,6 +27,7 @@ numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "auto_examples",
-    "filename_pattern": r"\.py",
+    # The encoder's example needs torch and a download, so it runs only on request.
+    "filename_pattern": r"\.py" if os.environ.get("RTDM_SKLEARN_ENCODER") else r"(?<!encoder)\.py",
     "abort_on_example_error": True,
 }

@@ -29,7 +29,7 @@ from rtdm_sklearn import RegularizedTensorLatentClass as Classes
 from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn.base import MomentEstimator, MomentModel, Positive, Real, outer_sum
 from rtdm_sklearn.exceptions import RegularizerWarning
-from rtdm_sklearn.regularizers import AntiCorrelation, Labels, SeedWords, Sum, Transfer
+from rtdm_sklearn.regularizers import AntiCorrelation, Hierarchy, Labels, SeedWords, Sum, Transfer
 from rtdm_sklearn.testing import check_model
 
 from .helpers import quiet, warns_once
@@ -374,3 +374,13 @@ def test_the_quickstart_runs(capsys):
     with quiet():
         runpy.run_path(str(Path(__file__).parents[1] / "doc" / "examples" / "quickstart.py"))
     assert "Guided mixture" in capsys.readouterr().out
+
+
+def test_a_penalty_starves_no_topic():
+    truth = draw_topics(0, 2, 8, 0.3)  # they hardly use the two words that the tree joins
+    X, names = draw_counts(0, truth, 310, 10), [f"w{column}" for column in range(8)]
+    tree = Hierarchy.from_paths({"w0": "A.1", "w1": "A.2"})
+    with quiet():
+        model = LDA(2, regularizer=tree, feature_names=names).fit(X)
+    assert model.weights_.min() > 0.2
+    assert model.score(X) > LDA(2).fit(X).score(X) - 0.1

@@ -116,9 +116,12 @@ def test_every_format_opens(fixture, saved_again, path):
     with np.load(fixture.with_name("expected.npz")) as expected:
         X = expected[f"{name}_X"]
         assert_array_equal(model.components_, expected[f"{name}_components"])
-        assert_allclose(model.transform(X), expected[f"{name}_shares"], atol=1e-6)
+        given = {"vectors": expected[f"{name}_vectors"]} if f"{name}_vectors" in expected else {}
+        assert_allclose(model.transform(X, **given), expected[f"{name}_shares"], atol=1e-6)
+        if f"{name}_probabilities" in expected:
+            assert_allclose(model.predict_proba(X), expected[f"{name}_probabilities"], atol=1e-6)
         assert_allclose(model.score_samples(X), expected[f"{name}_scores"], rtol=1e-6)
-    if name != "text":
+    if not name.startswith("text"):
         if name == "diag":  # a callable is saved by name only
             model.set_params(regularizer__small__penalty=np.sum)
         before = model.components_

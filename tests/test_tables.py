@@ -103,15 +103,13 @@ def test_a_column_that_is_not_categorical_is_named(values, message):
 
 def test_columns_that_only_look_odd_are_taken():
     rows = np.arange(600)
-    table = FRAME.assign(
-        half=rows % 9 / 2, state=rows % 51, same=1, empty=None, code=rows // 2 + 0.5
-    )
+    table = FRAME.assign(half=rows % 9 / 2, state=rows % 51, same=1, code=rows // 2 + 0.5)
     with quiet():
-        model = Classes(categories={"code": np.arange(300) + 0.5, "empty": []}, random_state=0).fit(
-            table
-        )
-    assert [len(values) for values in model.categories_[6:]] == [9, 51, 1, 0, 300]
-    assert model.sample(2)[0][:, 8:10].tolist() == [[1, None]] * 2
+        model = Classes(categories={"code": np.arange(300) + 0.5}, random_state=0).fit(table)
+    assert [len(values) for values in model.categories_[6:]] == [9, 51, 1, 300]
+    assert model.sample(2)[0][:, 8].tolist() == [1, 1]
+    with pytest.raises(ValueError, match="'empty'.* are empty"):
+        model.fit(FRAME.assign(empty=None))
 
 
 @pytest.mark.parametrize(

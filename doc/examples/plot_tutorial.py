@@ -5,6 +5,11 @@ Tutorial: from raw texts to a report
 This page takes one real corpus all the way to a finding. The corpus is the manual of SciPy, which
 is installed with this package, so nothing is downloaded. Each document describes one function. We
 ask what the manual talks about, and how its parts differ.
+
+For a table of your own, the short way is::
+
+    model = TextTopicModel().fit(table["text"])
+    write_report(model, table["text"], "report.html", metadata=table[["year", "party"]])
 """
 
 # %%
@@ -18,9 +23,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
 
-from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel, edit, inspection, plot, write_report
+from rtdm_sklearn import TextTopicModel, edit, inspection, plot, write_report
 
 entries = []
 for part in ("linalg", "ndimage", "optimize", "signal", "special", "stats"):
@@ -33,30 +37,41 @@ manual = manual[~manual["text"].str.contains("inherits from it")]  # boilerplate
 texts = manual["text"]
 
 # %%
+# Two lines
+# ---------
+# This is all that it takes. The model chooses its vocabulary and its number of topics, and the
+# report is one file to read or print. The rest of this page does the same work step by step.
+
+path = Path(mkdtemp()) / "scipy.html"
+
+model = TextTopicModel().fit(texts)
+write_report(model, texts, path, metadata=manual[["part"]])
+
+# %%
 # How many topics?
 # ----------------
-# Likelihood nearly always asks for more topics. Stability tells when they turn into accidents.
+# The default finds the main themes. Likelihood nearly always asks for more. Stability tells when
+# they turn into accidents.
 
-letters = r"\b[^\W\d_]{3,}\b"
-words = CountVectorizer(stop_words="english", token_pattern=letters, min_df=8, max_df=0.25)
-model = TextTopicModel(words, RegularizedTensorLDA())
+print(f"The default chose {model.n_components_} topics.")
 plot.NComponentsDisplay.from_estimator(model, texts, [4, 8, 16], n_resamples=5, random_state=0)
 
 # %%
-# Fit, read and edit
-# ------------------
+# Read and edit
+# -------------
+# Each topic is named by its best words.
 
 model.set_params(model__n_components=8).fit(texts)
-pd.DataFrame(inspection.topic_summary(model, texts, 6))[["topic", "prevalence", "words"]]
+plot.TopicsDisplay.from_estimator(model, n_words=8)
 
 # %%
-# You would now name the topics by reading them. So that this page works with any release of SciPy,
-# it names each by its two most telling words. `~rtdm_sklearn.edit` can also merge, split, drop and
-# add topics.
+# Topics that are alike, or occur together, are the ones to merge. `~rtdm_sklearn.edit` can also
+# rename, split, drop and add topics.
 
-telling = pd.DataFrame(inspection.top_words(model, 2, relevance=0.6))
-model = edit(model, texts, rename=telling.groupby("topic")["word"].agg(", ".join).to_dict())
-plot.TopicsDisplay.from_estimator(model, n_words=8, relevance=0.6)
+pair = pd.DataFrame(inspection.related_topics(model, texts)).iloc[0]
+model = edit(model, texts, merge=[[pair["topic"], pair["other"]]])
+print(f"Merged: {pair['name']}; and {pair['other_name']}")
+pd.DataFrame(inspection.document_table(model, texts)).sample(5, random_state=0)
 
 # %%
 # Which topics are firm?
@@ -80,10 +95,9 @@ covariates = manual[["part"]].assign(cites=texts.str.contains("References"))
 plot.EffectsDisplay.from_estimator(model, texts, covariates, resamples=resamples)
 
 # %%
-# The report
-# ----------
-# One file holds all of this, with excerpts of each topic's top documents.
+# The report again
+# ----------------
+# It takes the edited model, and the refits that we have already.
 
-path = Path(mkdtemp()) / "scipy.html"
 write_report(model, texts, path, metadata=covariates, resamples=resamples, title="SciPy's manual")
 print(f"{path.name}: {path.stat().st_size // 1000} kB")

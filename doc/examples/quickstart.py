@@ -11,7 +11,6 @@ with and without prior knowledge.
 import numpy as np
 from scipy import linalg, ndimage, optimize, signal, stats
 from sklearn.datasets import load_digits
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import train_test_split
 
@@ -27,10 +26,8 @@ documents = [
 ]
 modules, texts = map(list, zip(*documents, strict=True))
 train, test, _, test_modules = train_test_split(texts, modules, train_size=0.25, random_state=0)
-letters = r"\b[^\W\d_]{3,}\b"  # three or more, of any alphabet
-words = CountVectorizer(stop_words="english", token_pattern=letters, min_df=2, max_df=0.3)
 seeds = {
-    "algebra": ["eigenvalues", "decomposition", "triangular"],
+    "algebra": ["matrix", "decomposition", "triangular"],
     "images": ["image", "pixel", "dilation"],
     "optimisation": ["minimize", "objective", "optimization"],
     "signals": ["frequency", "signal", "window"],
@@ -38,7 +35,7 @@ seeds = {
 }
 for title, regularizer in [("Plain topics", None), ("Seeded topics", SeedWords(seeds))]:
     topics = RegularizedTensorLDA(5, regularizer=regularizer)
-    model = TextTopicModel(words, topics).fit(train)
+    model = TextTopicModel(model=topics).fit(train)
     agreement = adjusted_rand_score(test_modules, model.transform(test).argmax(axis=1))
     print(f"{title}: held-out perplexity {model.perplexity(test):.0f}")
     print(f"  agreement with scipy's modules (adjusted Rand index): {agreement:.2f}")

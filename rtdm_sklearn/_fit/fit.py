@@ -20,6 +20,9 @@ from .refine import refine
 from .report import make_report
 from .result import Report, Result, Settings
 
+# Fixed: a penalty has gone too far if it leaves the least weight this share of what it was.
+_STARVED = 0.1
+
 
 def fit(solver: Solver, data: Data, settings: Settings) -> Report:
     plain = PlainFit(solver, data, settings.rounds)
@@ -82,4 +85,9 @@ def bind(plain: PlainFit, settings: Settings) -> Penalty | None:
 def _likelihood_loss(plain: PlainFit, result: Result, plan: Plan) -> float:
     if np.isinf(plan.budget):
         return 0.0
-    return plain.solver.likelihood_loss(plain.data, plain.parameters, result.parameters)
+    loss = plain.solver.likelihood_loss(plain.data, plain.parameters, result.parameters)
+    if not (plan.penalized and plan.refines):
+        return loss
+    # As a component loses rows, the pseudo-counts gain on them, and it can starve at little cost.
+    free = (plan.weighed or plain.refined).last.parameters
+    return max(loss, _STARVED * free.weights.min() / (result.parameters.weights.min() + 1e-300))
