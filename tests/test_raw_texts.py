@@ -103,7 +103,8 @@ def test_related_topics_puts_the_planted_twins_first(topics):
     model = LDA(4).fit(X)
     table = inspection.related_topics(model, X)
     assert {table["topic"][0], table["other"][0]} == set(matching(twins, model.components_)[[0, 3]])
-    assert table["similarity"][0] == pytest.approx(np.minimum(twins[0], twins[3]).sum(), abs=0.05)
+    pairs = zip(table["topic"], table["other"], strict=True)
+    assert_allclose(table["similarity"], [model.components_[[*p]].min(axis=0).sum() for p in pairs])
 
 
 def test_a_planted_peak_is_recovered_and_a_flat_share_is_flat():

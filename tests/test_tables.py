@@ -109,7 +109,7 @@ def test_columns_that_only_look_odd_are_taken():
     assert [len(values) for values in model.categories_[6:]] == [9, 51, 1, 300]
     assert model.sample(2)[0][:, 8].tolist() == [1, 1]
     with pytest.raises(ValueError, match="'empty'.* are empty"):
-        model.fit(FRAME.assign(empty=None))
+        Classes().fit(FRAME.assign(empty=None))
 
 
 @pytest.mark.parametrize(

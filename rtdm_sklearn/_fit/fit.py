@@ -85,9 +85,9 @@ def bind(plain: PlainFit, settings: Settings) -> Penalty | None:
 def _likelihood_loss(plain: PlainFit, result: Result, plan: Plan) -> float:
     if np.isinf(plan.budget):
         return 0.0
-    loss = plain.solver.likelihood_loss(plain.data, plain.parameters, result.parameters)
-    if not (plan.penalized and plan.refines):
-        return loss
-    # As a component loses rows, the pseudo-counts gain on them, and it can starve at little cost.
-    free = (plan.weighed or plain.refined).last.parameters
-    return max(loss, _STARVED * free.weights.min() / (result.parameters.weights.min() + 1e-300))
+    if plan.penalized and plan.refines:
+        # As a component loses rows, pseudo-counts gain on them, and it can starve at little cost.
+        free = (plan.weighed or plain.refined).last.parameters
+        if result.parameters.weights.min() < _STARVED * free.weights.min():
+            return np.inf
+    return plain.solver.likelihood_loss(plain.data, plain.parameters, result.parameters)
