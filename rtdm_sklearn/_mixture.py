@@ -71,8 +71,9 @@ class MixtureMixin:
     def predict(self: Any, X: Any) -> Any:
         """Each row's most probable component; with ``classes_``, its most probable class.
 
-        A topic model has this only with `~rtdm_sklearn.regularizers.Labels`. It weighs the
-        classes' topics together with the words of their labelled rows.
+        A topic model has this only with `~rtdm_sklearn.regularizers.Labels`. It gives the class
+        whose topic has the largest share. Between two classes, it also weighs the words of their
+        labelled rows.
 
         Parameters
         ----------

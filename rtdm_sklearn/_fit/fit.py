@@ -21,7 +21,7 @@ from .report import make_report
 from .result import Report, Result, Settings
 
 # Fixed: a penalty has gone too far if it leaves the least weight this share of what it was.
-_STARVED = 0.1
+_STARVED = 0.02
 
 
 def fit(solver: Solver, data: Data, settings: Settings) -> Report:

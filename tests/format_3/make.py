@@ -24,7 +24,7 @@ def newest_examples():
     holed = np.where(random.random(points.shape) < 0.1, np.nan, points)
     answers = np.where(random.random((310, 4)) < 0.8, clusters[:, None], 1 - clusters[:, None])
     mixed, ratings = np.c_[holed, answers], np.array(["cat", "dog"])[answers]
-    y = np.where(np.arange(310) < 30, vectors.argmax(axis=1), -1)
+    y = np.where((np.arange(310) < 40) & (vectors.argmax(axis=1) < 2), vectors.argmax(axis=1), -1)
     texts = np.array([" ".join(np.repeat([f"w{j}" for j in range(30)], row)) for row in counts])
     described = LDA(3, regularizer=Descriptions(["first"], vectors=[[1.0, -0.5, -0.5]]))
     return {

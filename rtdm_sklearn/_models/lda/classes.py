@@ -3,6 +3,8 @@
 A class need not be a theme: the papers that a review includes are a few among many on one subject.
 So the topics' shares are joined by a second opinion, from the words of each class's labelled rows
 (Rocchio's). Those rows say how far each of the two is to be believed.
+
+That is for screening, with two classes. Among more, the words' means were noisier than the topics.
 """
 
 from __future__ import annotations
@@ -61,7 +63,7 @@ def _says(opinions: Array, truth: Array) -> Array:
 
 def learn_classifier(labelled: Labelled, shares: Array, rows: Rows) -> dict[str, Array] | None:
     """``shares`` are the classes' in the labelled rows, in a fit that has not seen the labels."""
-    if np.bincount(labelled.codes).min() < _FEWEST_ROWS:
+    if len(labelled.classes) != 2 or np.bincount(labelled.codes).min() < _FEWEST_ROWS:
         return None
     n_rows, n_holding = rows.sum(_holders)
     rarity = 1 + np.log((1 + n_rows) / (1 + n_holding))

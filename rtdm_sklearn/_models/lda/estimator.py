@@ -70,9 +70,10 @@ class RegularizedTensorLDA(MomentEstimator):
         the share of its weight that each kept. For each word, "capped_tokens" counts the tokens
         that the moments did not see, and "word_damping" is its factor, 1 if it was left alone.
     classifier_ : dict of ndarray
-        With `~rtdm_sklearn.regularizers.Labels` on three rows of each class or more, the terms of
-        ``predict_proba``: a "share_weight" for the log of each class's share, "word_weights" for
-        tf-idf with the words' "rarity", and "offsets". With fewer, the shares are used alone.
+        With `~rtdm_sklearn.regularizers.Labels` of two classes, on three rows of each or more, the
+        terms of ``predict_proba``: a "share_weight" for the log of each class's share,
+        "word_weights" for tf-idf with the words' "rarity", and "offsets". Otherwise the shares are
+        used alone.
     $fitted
 
     Examples
