@@ -329,8 +329,10 @@ class MomentEstimator(
         streamer, stream, previous = self._stream_parts()
         stream = resume(streamer, stream, previous, partial(make_block, form=self._form))
         if stream.n_labelled is not None:
-            drawn, (chances, classes) = stream.sample(), self._outcomes()
-            labelled = stand_ins(drawn, chances(drawn), classes, stream.n_labelled)
+            drawn, classes = stream.sample(), self._outcomes()[1]
+            owners = np.eye(len(classes) + 1)[self._component_classes]  # spare ones come last
+            chances = self._by_rows("posterior")(drawn) @ owners
+            labelled = stand_ins(drawn, chances, classes, stream.n_labelled)
             stream = stream._replace(labelled=labelled, n_labelled=None)
         names, width = draft._feature_names, previous.components.shape[1]
         if names is not None and len(names) > width:

@@ -132,9 +132,12 @@ def read_labelled(
 
 
 def stand_ins(drawn: Block, chances: Array, classes: Array, counts: Array) -> Labelled:
-    """For each class, ``counts`` of the ``drawn`` rows, in place of forgotten labelled ones."""
+    """For each class, ``counts`` of the ``drawn`` rows, in place of forgotten labelled ones.
+
+    The last column of ``chances`` is that of the spare components, whose rows stand for no class.
+    """
     is_likeliest = chances >= np.minimum(chances.max(axis=1, keepdims=True), chances.max(axis=0))
-    rows = [np.flatnonzero(own)[:count] for own, count in zip(is_likeliest.T, counts, strict=True)]
+    rows = [np.flatnonzero(own)[:count] for own, count in zip(is_likeliest.T, counts, strict=False)]
     codes = np.repeat(np.arange(len(classes)), list(map(len, rows)))
     return Labelled(drawn.values[np.concatenate(rows)], np.ones(len(codes)), codes, classes)
 
