@@ -118,24 +118,36 @@ def gensim_curve(
         yield model.get_topics(), seconds
 
 
+class Setting(NamedTuple):
+    first: Any
+    factor: int  # of one move, up or down
+    largest: float = np.inf  # that the library takes
+
+
 class Rival(NamedTuple):
     curve: Callable[..., Iterator[Timed]]
     steps: Sequence[int]  # sweeps, rounds or passes
     trial_steps: int  # those at which its settings are compared
-    settings: dict[str, tuple[Any, int]]  # each one's first value, and the factor of a move
+    settings: dict[str, Setting]
     splits: Sequence[int] = SPLITS[:1]  # one is enough for those that are far behind
 
 
 _SWEEPS = (10, 20, 30, 40, 60, 80, 100, 140, 200, 300, 400, 500)
 _ROUNDS = (10, 20, 40, 80, 160)
+_PRIOR, _BATCH = Setting(0.2, 2), Setting(256, 4)
 RIVALS = {
-    "tomotopy": Rival(tomotopy_curve, _SWEEPS, 100, {"eta": (0.2, 2)}, SPLITS),
-    "topica": Rival(topica_curve, _ROUNDS, 40, {"beta": (0.2, 2), "alpha_sum": (1.0, 4)}, SPLITS),
-    "scikit-learn NMF": Rival(nmf_curve, (5, 10, 20, 30, 60), 20, {"added": (0.1, 2)}),
-    "scikit-learn LDA": Rival(
-        sklearn_curve, (1, 2, 4, 8), 2, {"topic_word_prior": (0.2, 2), "batch_size": (256, 4)}
+    "tomotopy": Rival(tomotopy_curve, _SWEEPS, 100, {"eta": _PRIOR}, SPLITS),
+    "topica": Rival(
+        topica_curve, _ROUNDS, 40, {"beta": _PRIOR, "alpha_sum": Setting(1.0, 4)}, SPLITS
     ),
-    "gensim": Rival(gensim_curve, (2, 8), 2, {"eta": (0.2, 2), "chunksize": (256, 4)}),
+    "scikit-learn NMF": Rival(nmf_curve, (5, 10, 20, 30, 60), 20, {"added": Setting(0.1, 2)}),
+    "scikit-learn LDA": Rival(
+        sklearn_curve,
+        (1, 2, 4, 8),
+        2,
+        {"topic_word_prior": Setting(0.2, 2, 1.0), "batch_size": _BATCH},
+    ),
+    "gensim": Rival(gensim_curve, (2, 8), 2, {"eta": _PRIOR, "chunksize": _BATCH}),
 }
 
 
@@ -154,11 +166,11 @@ def best_settings(data: Path, corpus: str, name: str) -> dict[str, Any]:
     """Each setting in turn moves for as long as that helps, so that none ends at a grid's edge."""
     rival = RIVALS[name]
     trial = partial(measure_curve, data, corpus, CORPORA[corpus], _TUNING_SPLIT, name)
-    best = {key: first for key, (first, _) in rival.settings.items()}
+    best = {key: setting.first for key, setting in rival.settings.items()}
     record = trial([rival.trial_steps], best).nats[0]
-    for key, (first, factor) in rival.settings.items():
+    for key, (first, factor, largest) in rival.settings.items():
         for move in (factor, 1 / factor):
-            while value := type(first)(best[key] * move):
+            while value := type(first)(min(best[key] * move, largest)):
                 nats = trial([rival.trial_steps], best | {key: value}).nats[0]
                 if not nats > record + _LEAST_GAIN:
                     break
