@@ -1,19 +1,34 @@
-"""The README's example runs, and its figures are those of the tables in doc/results."""
+"""The README's examples run, and its figures are those of the tables in doc/results."""
 
 import csv
 import re
 from pathlib import Path
 from textwrap import dedent
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import linalg, ndimage, signal
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.rst").read_text(encoding="utf-8")
 
 
-def test_the_example_runs(capsys):
-    exec(dedent(re.search(r"code:: python\n(.*?)\n\S", README, re.DOTALL)[1]), {})
-    assert "algebra" in capsys.readouterr().out
+def test_the_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parts = {
+        module.__name__: [getattr(module, name).__doc__ or "" for name in module.__all__[:60]]
+        for module in (linalg, ndimage, signal)
+    }
+    rows = [(text, part) for part, texts in parts.items() for text in texts]
+    table = pd.DataFrame(rows, columns=["text", "party"]).sample(frac=1, random_state=0)
+    names = {"table": table.assign(year=1990 + np.arange(len(table)) % 30)}
+    for example in re.findall(r"code:: python\n(.*?)\n\S", README, re.DOTALL):
+        exec(dedent(example), names)
+    assert "scipy.ndimage" in Path("report.html").read_text(encoding="utf-8")
+    # The first two candidates differ in n_pseudo, and the second and fourth in lam.
+    scores = names["search"].cv_results_["mean_test_score"]
+    assert np.isfinite(scores).all() and scores[0] != scores[1] != scores[3]
 
 
 def column(table, name, where=""):
@@ -31,29 +46,31 @@ def claims():
     def peers(name):
         return column("topics_against_peers", name)
 
-    def multiples(name):
-        return span(column("regularized", name, r"\d+,(?!none)"), ".0f")
+    def encoder(name):
+        return np.array(column("encoder", name))  # the last is the mean
 
-    def points(task):
-        return span([100 * lead for lead in column("seeds", "lead", task)], ".1f")
+    def streamed(name):
+        return column("stream", name, "fit, two dask")[0]
 
-    alone = (column("ablation", name) for name in ("prior alone", "refinement alone"))
+    ours, peer = encoder("NMI"), encoder("BERTopic, k-means")
+    points, leads = 100 * np.array(column("seeds", "lead")), column("transfer", "lead")
     return [
         f"{span(peers('times sooner'), '.0f')} times sooner than the best",
-        f"from {-min(peers('nats over its best')):.3f} nats a token behind",
+        f"from {-min(peers('nats over its best')):.3f} nats a token behind that",
         f"best to {max(peers('nats over its best')):.3f} ahead",
         f"takes {span(peers('our seconds'), '.1f')} seconds",
         f"start, {span(peers('first fit'), '.1f')}",
-        f"takes {multiples('refined: multiple')} times as long",
-        f"and {multiples('multiple')} times without",
-        f"by {points('newsgroups')} points on newsgroups",
-        f"by {points('bbc')} on BBC",
+        f"NMI of {ours[-1]:.2f}, against {encoder('BERTopic')[-1]:.2f} for",
+        f"{peer[-1]:.2f} for BERTopic with k-means",
+        f"ahead in {np.sum(peer[:-1] > ours[:-1])} of {len(ours) - 1} settings",
+        f"by {span(points, '.1f')} points",
         f"precision is {span(column('themes', 'lead'), '.2f')} above",
-        f"by {span(column('transfer', 'lead', '.* reviews'), '.3f')} nats",
-        f"by up to {max(prior - ours for prior, ours in zip(*alone, strict=True)):.3f}",
-        f"take {column('stream', 'seconds', '.*,10,000,000')[0] / 60:.0f} minutes",
-        f"and {column('stream', 'peak MB', '.*,10,000,000')[0] / 1000:.1f} GB",
+        f"from {-min(leads):.3f} nats a token behind the best rival",
+        f"models, to {max(leads):.3f} ahead",
+        f"takes {span(column('costs', 'ratio', 'kos.*, with '), '.0f')} times as long",
         f"{span(column('classes_peer', 'times sooner'), '.0f')} times sooner than StepMix",
+        f"{span(column('mixed_tables', 'times sooner'), '.0f')} times sooner on tables",
+        f"take {streamed('seconds') / 60:.0f} minutes and {streamed('peak MB') / 1000:.1f} GB",
     ]
 
 

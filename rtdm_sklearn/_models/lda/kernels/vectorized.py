@@ -106,7 +106,7 @@ def count_tokens(
 
     ``masses`` (N, K) are the rows' tokens plus their prior, and ``gates``, (N, K) or (1, K), scale
     the topics that each may use. ``topics`` are (D, K). ``by_topic`` holds the four rates of
-    `collapsed.TopicPrior`, which describes the other inputs; then the totals, and the rows' prior.
+    `em.TopicPrior`, which describes the other inputs; then the totals, and the rows' prior.
 
     It sets ``assigned`` to the rows' new tokens. It adds the words' new tokens to ``found``; what
     divides those to give the next ``effective`` to ``exposure``; and the tokens that each part of
