@@ -85,7 +85,7 @@ def streams():
 
 
 @pytest.mark.parametrize("first", [100, 2100])
-@pytest.mark.parametrize(("model", "X", "y"), streams())
+@pytest.mark.parametrize(("model", "X", "y"), list(streams()))
 def test_a_stream_goes_on_without_its_rows(model, X, y, first, tmp_path):
     model = type(model)(**model.get_params(deep=False))
     with quiet():

@@ -97,7 +97,7 @@ class RegularizedTensorLatentClass(MomentEstimator):
     bins_ : dict
         For each numeric column, four arrays: the edges between its bins, and the number, the mean
         and the variance of the training values in each.
-    histogram_shares_ : ndarray of shape (len(bins_),)
+    histogram_shares_ : ndarray of shape (n_numeric_columns,)
         For each numeric column, from 0 for a bell curve to 1 for the raw histogram.
     classes_ : ndarray
         The labels, with ``raters`` or `~rtdm_sklearn.regularizers.Labels`.
