@@ -21,8 +21,7 @@ autodoc_typehints = "none"
 _ROUTED = ("fit", "partial_fit", "score", "transform", "predict", "predict_proba")
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,_MetadataRequester"}
 autodoc_default_options["exclude-members"] = ",".join(
-    ["means_", "components_", "set_output"]
-    + [f"set_{method}_request" for method in _ROUTED]
+    ["means_", "components_", "set_output"] + [f"set_{method}_request" for method in _ROUTED]
 )
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {

@@ -21,6 +21,7 @@ from rtdm_sklearn.regularizers import (
     Labels,
     SeedWords,
     Sum,
+    Transfer,
     WordVectors,
 )
 
@@ -62,6 +63,16 @@ NEW, NEW_TRUTH = draw(1)
 def model_of(encoder="own", size=4, **options):
     encoder = Encoder() if encoder == "own" else encoder
     return TextTopicModel(CountVectorizer(), LDA(size, **options), encoder=encoder)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_handful_of_texts_converges(seed):
+    texts = draw(seed, 10)[0]
+    with quiet():
+        earlier = model_of(None).fit(TEXTS)
+        model_of(size=3).fit(texts)
+        model_of(None, regularizer=Transfer(earlier)).fit(texts)
 
 
 def test_short_texts_get_their_themes_and_a_better_likelihood():

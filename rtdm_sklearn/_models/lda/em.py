@@ -50,6 +50,10 @@ _FIRST_SHARE = 0.05
 _LARGEST_STEP = 4.0
 _STEP_POWER = 1.7
 _SPLIT_POWER = 5.0
+# Fixed, at about twice the rounds that a target's masses need. On a handful of documents they
+# overshoot for ever, so each later step is this much of the last.
+_FULL_STEPS = 60
+_LATE_DECAY = 0.9
 # Fixed: the rounds behind the documents' first shares.
 _FIRST_ROUNDS = 3
 # Tuned on the benchmark corpora. The documents' shares settle more slowly than the topics, so each
@@ -211,12 +215,13 @@ def _target_masses(old: Array, explained: Array, own: Array, row_size: float) ->
 
 
 def _learn_masses(
-    prior: TopicPrior, read: Array, tested: Array, tokens: Array, by_source: Array, smoothing: bool
+    state: TopicState, read: Array, tested: Array, tokens: Array, by_source: Array, smoothing: bool
 ) -> Array:
     """At the best masses, each source explains as many tokens for its mass as the counts do.
 
     Of each topic's ``tokens``, this round has ``read`` some, and steps by their share.
     """
+    prior = state.prior
     masses, given, heaviest = prior.masses.copy(), prior.given.sum(axis=0), HEAVIEST * tokens.mean()
     own = np.maximum(tested - by_source.sum(axis=0), 1e-9 * tested.sum())
     own /= np.maximum(tokens + given, own)
@@ -239,7 +244,9 @@ def _learn_masses(
             masses[TARGET:, held], by_source[TARGET:, held], own[held], prior.row_size
         )
         masses[TARGET:, held] = new / np.maximum(new.sum(axis=0) / heaviest, 1)
-    return prior.masses * ratio(masses, prior.masses) ** (read.sum() / tokens.sum())
+    pace = np.full((4, 1), read.sum() / tokens.sum())
+    pace[TARGET:] *= _LATE_DECAY ** max(state.n_rounds - _FULL_STEPS, 0)
+    return prior.masses * ratio(masses, prior.masses) ** pace
 
 
 def _with_targets(prior: TopicPrior, known: MStepPrior, tokens: Array, topics: Array) -> TopicPrior:
@@ -374,7 +381,7 @@ def em_round(evidence: EMInput, last: Round, known: MStepPrior, smoothing: float
     counts = own if evidence.carried is None else own + state.carried
     tokens = read + state.carried.sum(axis=0)
     if last.state is not None:  # a start's counts do not hold the entries that were left out
-        masses = _learn_masses(prior, read, tested, tokens, by_source, smoothing is None)
+        masses = _learn_masses(state, read, tested, tokens, by_source, smoothing is None)
         prior = prior._replace(masses=masses)
     prior = _with_targets(prior, known, tokens, topics)
     parameters, tokens, totals = posterior(counts, prior, alphas.sum())
