@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score as rand
@@ -40,7 +41,7 @@ def test_columns_are_read_as_they_come_and_can_be_overruled(model):
 
 def test_units_and_containers_do_not_matter(model):
     other = TABLE.assign(height=TABLE["height"] / 1000 + 5)
-    found = Classes(3).fit(pl.from_pandas(other))
+    found = Classes(3).fit(pl.from_arrow(pa.Table.from_pandas(other)))
     assert_allclose(found.transform(other), model.transform(TABLE), atol=1e-5)
     gain = np.log(1000) * TABLE["height"].notna().mean()
     assert found.score(other) == pytest.approx(model.score(TABLE) + gain)

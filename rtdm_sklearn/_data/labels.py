@@ -101,6 +101,11 @@ def _picked(source: Source, positions: Array) -> list[Block]:
     return source.rows.sum(pick)
 
 
+def _weighted(block: Block) -> list[Block]:
+    rows = np.flatnonzero(block.weights)
+    return [Block(block.values[rows], block.weights[rows])]
+
+
 def read_labelled(
     X: Any,
     y: Any,
@@ -124,8 +129,10 @@ def read_labelled(
     classes, codes = np.unique(labels, return_inverse=True)
     kept = thinned(codes)
     positions = positions[kept]
-    if is_dask(X):
-        blocks = read(X[positions], weights[positions]).rows.sum(lambda block: [block])
+    if is_dask(X):  # not every dask can index sparse blocks, so weights mark the rows
+        marks = np.zeros(n_rows)
+        marks[positions] = weights[positions]
+        blocks = read(X, marks).rows.sum(_weighted)
     else:
         blocks = _picked(source, positions)
     return Labelled(*stack(*blocks), codes[kept], classes, first + positions)
