@@ -101,11 +101,6 @@ def _picked(source: Source, positions: Array) -> list[Block]:
     return source.rows.sum(pick)
 
 
-def _weighted(block: Block) -> list[Block]:
-    rows = np.flatnonzero(block.weights)
-    return [Block(block.values[rows], block.weights[rows])]
-
-
 def read_labelled(
     X: Any,
     y: Any,
@@ -132,7 +127,7 @@ def read_labelled(
     if is_dask(X):  # not every dask can index sparse blocks, so weights mark the rows
         marks = np.zeros(n_rows)
         marks[positions] = weights[positions]
-        blocks = read(X, marks).rows.sum(_weighted)
+        blocks = read(X, marks).rows.sum(lambda block: [stack(block)])
     else:
         blocks = _picked(source, positions)
     return Labelled(*stack(*blocks), codes[kept], classes, first + positions)
