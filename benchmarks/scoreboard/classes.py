@@ -22,21 +22,23 @@ _CLASSES = {"house_votes": 2, "election": 3, "soybean": 19, "crowd_dog": 4, "cro
 _answers = cache(load_answers)
 
 
-def _shuffled(data: Path, name: str, seed: int) -> tuple[Any, np.ndarray]:
+def shuffled(data: Path, name: str, seed: int) -> tuple[Any, np.ndarray]:
     table, labels = _answers(data, name)
     rows = np.random.default_rng(seed).permutation(len(table))
     return table.iloc[rows], np.unique(labels, return_inverse=True)[1][rows]
 
 
-def _nats(model: LC, test: Any) -> float:
+def nats_an_answer(model: LC, test: Any) -> float:
     """For each answer that the model knows."""
     return model.score(test) * len(test) / model.encode(test).rows.sum()
 
 
 def likelihood(name: str, size: int, data: Path, seed: int) -> list[float]:
-    table = _shuffled(data, name, seed)[0]
+    table = shuffled(data, name, seed)[0]
     train, test = table[:size], table[300:]
-    return [_nats(fit, test) for fit in (*both(LC(_CLASSES[name]), train), LC(1).fit(train))]
+    return [
+        nats_an_answer(fit, test) for fit in (*both(LC(_CLASSES[name]), train), LC(1).fit(train))
+    ]
 
 
 def _rand(X: Any, classes: np.ndarray, size: int) -> list[float]:
@@ -45,7 +47,7 @@ def _rand(X: Any, classes: np.ndarray, size: int) -> list[float]:
 
 
 def agreement(name: str, size: int | None, data: Path, seed: int) -> list[float]:
-    table, classes = _shuffled(data, name, seed)
+    table, classes = shuffled(data, name, seed)
     return _rand(table[:size], classes[:size], _CLASSES[name])
 
 
@@ -61,16 +63,16 @@ def _planted(size: int, data: Path, seed: int) -> list[float]:
 
 
 def transfer(name: str, size: int, data: Path, seed: int) -> list[float]:
-    table = _shuffled(data, name, seed)[0]
+    table = shuffled(data, name, seed)[0]
     categories = [np.sort(column.dropna().unique()).tolist() for _, column in table.items()]
     other, test = np.array_split(np.arange(200, len(table)), 2)
     prior = LC(_CLASSES[name], categories=categories).fit(table.iloc[other[:300]])
     model = LC(_CLASSES[name], categories=categories, regularizer=Transfer(prior))
-    return [_nats(fit, table.iloc[test]) for fit in (*both(model, table[:size]), prior)]
+    return [nats_an_answer(fit, table.iloc[test]) for fit in (*both(model, table[:size]), prior)]
 
 
 def labelled(name: str, data: Path, seed: int) -> list[float]:
-    table, classes = _shuffled(data, name, seed)
+    table, classes = shuffled(data, name, seed)
     size, y = _CLASSES[name], few_labels(classes, 3)
     free = LC(size).fit_predict(table)
     found = [fit.predict(table) for fit in both(LC(size, regularizer=Labels()), table, y)]
@@ -79,7 +81,7 @@ def labelled(name: str, data: Path, seed: int) -> list[float]:
 
 
 def _drift(name: str, size: int, data: Path, seed: int) -> list[float]:
-    table = _shuffled(data, name, seed)[0]
+    table = shuffled(data, name, seed)[0]
     return weight_drift(LC(size), table[: len(table) * 9 // 10])
 
 

@@ -66,7 +66,7 @@ def plain(name: str, size: int, min_df: int, n_topics: int, data: Path, seed: in
 
 
 @cache
-def _prior_and_rows(data: Path, task: str, seed: int) -> tuple[np.ndarray, sp.csr_array]:
+def prior_and_rows(data: Path, task: str, seed: int) -> tuple[np.ndarray, sp.csr_array]:
     old_name, new_name, n_topics = _PAIRS[task]
     old, new = _corpus(data, old_name), _corpus(data, new_name)
     random = np.random.default_rng(seed)
@@ -81,7 +81,7 @@ def _prior_and_rows(data: Path, task: str, seed: int) -> tuple[np.ndarray, sp.cs
 
 
 def transfer(task: str, size: int, data: Path, seed: int) -> list[float]:
-    prior, rows = _prior_and_rows(data, task, seed)
+    prior, rows = prior_and_rows(data, task, seed)
     train, test = rows[:size], rows[800:][:_TEST_ROWS]
     ours = np.array(_nats(both(LDA(len(prior), regularizer=Transfer(prior)), train), test))
     if task.startswith("same"):
@@ -89,7 +89,7 @@ def transfer(task: str, size: int, data: Path, seed: int) -> list[float]:
     return [*(ours - _nats(both(LDA(len(prior)), train), test)), 0.0]
 
 
-def _classes(data: Path, task: str, seed: int, size: int) -> tuple[np.ndarray, ...]:
+def split_classes(data: Path, task: str, seed: int, size: int) -> tuple[np.ndarray, ...]:
     name, lists = TASKS[task]
     corpus = _corpus(data, name)
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(corpus.labels, [*lists])))
@@ -100,7 +100,7 @@ def _classes(data: Path, task: str, seed: int, size: int) -> tuple[np.ndarray, .
 
 def knowledge(task: str, size: int, per_class: int, data: Path, seed: int) -> list[float]:
     """Accuracy with labels, or with seeds if ``per_class`` is zero."""
-    train, classes, test, truth = _classes(data, task, seed, size)
+    train, classes, test, truth = split_classes(data, task, seed, size)
     name, lists = TASKS[task]
     words, places = _corpus(data, name).words, np.arange(len(lists))
     if per_class:

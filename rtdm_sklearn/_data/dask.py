@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import dask
@@ -47,7 +47,7 @@ class _Pass:
     ) -> None:
         self._input_requirements, self._steps, self._last = requirements, steps, last
 
-    def run(self, pieces: Sequence[Any], weights: Any, state: Any) -> tuple[Any, Any]:
+    def _rows(self, pieces: Sequence[Any], weights: Any) -> Rows:
         block = make_block(_join_columns(pieces), weights, self._input_requirements)
         values, weights = block.values, block.weights
 
@@ -57,7 +57,13 @@ class _Pass:
         rows: Rows = LocalRows(block_slices(values), load)
         for step in self._steps:
             rows = rows.map(step)
-        return rows.sweep(self._last, state)
+        return rows
+
+    def run(self, pieces: Sequence[Any], weights: Any, state: Any) -> tuple[Any, Any]:
+        return self._rows(pieces, weights).sweep(self._last, state)
+
+    def sum_and_take(self, pieces: Sequence[Any], weights: Any, rows: Array) -> tuple[Any, Any]:
+        return self._rows(pieces, weights).sum_and_take(self._last, rows)
 
 
 def _term(work: _Pass, pieces: Sequence[Any], weights: Any) -> Any:
@@ -88,17 +94,47 @@ def _ignore_large_graph_warning() -> Iterator[None]:
         yield
 
 
+def _length(piece: Any) -> int:
+    return piece.shape[0]
+
+
 class DaskRows(Rows):
+    """``blocks`` holds each chunk's pieces and weights. ``lengths`` are NaN if they are unknown."""
+
     def __init__(
         self,
         blocks: Sequence[tuple[Any, Any]],
+        lengths: Sequence[float],
         requirements: InputRequirements,
         steps: Sequence[Any] = (),
     ) -> None:
-        self._blocks, self._input_requirements, self._steps = blocks, requirements, steps
+        self._blocks, self._lengths = blocks, lengths
+        self._input_requirements, self._steps = requirements, steps
 
     def map(self, function: Callable[[Any], Any]) -> Rows:
-        return DaskRows(self._blocks, self._input_requirements, [*self._steps, function])
+        steps = [*self._steps, function]
+        return DaskRows(self._blocks, self._lengths, self._input_requirements, steps)
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """Each chunk's first row, and then the number of rows. Unknown lengths take a pass."""
+        lengths = self._lengths
+        if np.isnan(lengths).any():
+            lengths = dask.compute(*(dask.delayed(_length)(own[0]) for own, _ in self._blocks))
+        return np.cumsum([0, *lengths])
+
+    def count(self) -> int:
+        return int(self._bounds[-1])
+
+    def sum_and_take(self, function: Callable[[Block], T], rows: Array) -> tuple[T, list[Block]]:
+        work, bounds = self._delayed_pass(function), self._bounds
+        by_chunk = np.split(rows, np.searchsorted(rows, bounds[1:-1]))
+        terms = [
+            dask.delayed(_Pass.sum_and_take)(work, *block, own - start)
+            for block, own, start in zip(self._blocks, by_chunk, bounds[:-1], strict=True)
+        ]
+        with _ignore_large_graph_warning():
+            return _reduce(terms).compute()
 
     def _delayed_pass(self, function: Any) -> Any:
         """A `_Pass` that sums ``function``, wrapped for use in a dask graph."""
@@ -198,4 +234,4 @@ def read_dask(
     validate_data(estimator, header, reset=reset, skip_check_array=True)
     pieces = [list(row) for row in X.to_delayed()]
     blocks = list(zip(pieces, weight_blocks(X.chunks[0], sample_weight), strict=True))
-    return Source(DaskRows(blocks, requirements), partial(_apply, X, requirements))
+    return Source(DaskRows(blocks, X.chunks[0], requirements), partial(_apply, X, requirements))

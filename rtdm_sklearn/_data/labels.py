@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .._linalg.arrays import Array
-from .blocks import Source
-from .rows import Block, stack
+from .rows import Block, Rows, stack
 from .tables import is_dask, read_one_column, warn_of_case
+
+T = TypeVar("T")
 
 # Fixed, as documented: labelled rows are subsampled to about this many.
 MAX_LABELLED = 20_000
@@ -95,54 +96,26 @@ def known_labels(y: Any, X: Any, n_rows: int) -> tuple[Array, Array]:
     return column.rows[known], labels[np.searchsorted(used, column.codes[known])]
 
 
-def _take_rows(source: Source, positions: Array) -> list[Block]:
-    """The rows at ``positions`` in the whole data, as one `Block` for each block of ``source``."""
-    start = 0
+def sum_and_read_labelled(
+    function: Callable[[Block], T], rows: Rows, X: Any, y: Any, sample_weight: Any
+) -> tuple[T, Labelled | None]:
+    """The sum of ``function`` over ``rows``, and from the same pass the labelled rows, if any.
 
-    def pick(block: Block) -> list[Block]:
-        nonlocal start
-        start, first = start + len(block.weights), start
-        rows = positions[(positions >= first) & (positions < start)] - first
-        return [block.take(rows)]
-
-    return source.rows.sum(pick)
-
-
-def read_labelled(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    source: Source,
-    read: Callable[[Any, Any], Source],
-    first: int,
-) -> Labelled | None:
-    """The labelled rows of ``X``, or None if there are none.
-
-    ``source`` is ``X`` already validated, and ``read(X, weights)`` validates it with other weights.
-    ``first`` is the number of rows seen in earlier calls of ``partial_fit``.
+    ``rows`` is ``X`` already validated. On a cluster, a pass for the labels alone would be slow.
     """
     if y is None:
-        return None
-    if is_dask(X):
-        X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
-        X = X.copy().compute_chunk_sizes() if np.isnan(X.shape[0]) else X
-    n_rows = X.shape[0] if is_dask(X) else source.rows.sum(lambda block: len(block.weights)) or 0
-    positions, labels = known_labels(y, X, n_rows)
+        return rows.sum(function), None
+    n_rows = rows.count()
+    positions, labels = known_labels(y, None if is_dask(X) else X, n_rows)
     weights = np.broadcast_to(1.0 if sample_weight is None else np.asarray(sample_weight), n_rows)
     positions, labels = (each[weights[positions] > 0] for each in (positions, labels))
     if not len(positions):
-        return None
+        return rows.sum(function), None
     classes, codes = np.unique(labels, return_inverse=True)
     kept = thinned(codes)
-    positions = positions[kept]
-    if is_dask(X):  # select rows by weight, as some dask versions cannot index sparse blocks
-        labelled_weights = np.zeros(n_rows)
-        labelled_weights[positions] = weights[positions]
-        blocks = read(X, labelled_weights).rows.sum(lambda block: [stack(block)])
-    else:
-        blocks = _take_rows(source, positions)
+    total, blocks = rows.sum_and_take(function, positions[kept])
     block = stack(*blocks)
-    return Labelled(block.values, block.weights, codes[kept], classes, first + positions)
+    return total, Labelled(block.values, block.weights, codes[kept], classes, positions[kept])
 
 
 def synthetic_labelled_rows(drawn: Block, proba: Array, classes: Array, counts: Array) -> Labelled:

@@ -97,6 +97,21 @@ class Rows(ABC):
         """One pass: the sum of ``function(block)``, in a fixed order."""
         return self.sweep(partial(_stateless, function), None)[0]
 
+    def count(self) -> int:
+        """The number of rows."""
+        return self.sum(lambda block: len(block.weights)) or 0
+
+    def sum_and_take(self, function: Callable[[Block], T], rows: Array) -> tuple[T, list[Block]]:
+        """In one pass, `sum` and the rows at the sorted positions ``rows``, block by block."""
+        end = 0
+
+        def visit(block: Block) -> tuple[T, list[Block]]:
+            nonlocal end
+            start, end = end, end + len(block.weights)
+            return function(block), [block.take(rows[(rows >= start) & (rows < end)] - start)]
+
+        return self.sum(visit)
+
 
 class LocalRows(Rows):
     """Blocks in this process. With ``load``, each is built from its item on demand, not kept."""

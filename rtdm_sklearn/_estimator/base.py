@@ -27,7 +27,7 @@ from .._data.labels import (
     component_classes,
     joined,
     known_labels,
-    read_labelled,
+    sum_and_read_labelled,
     synthetic_labelled_rows,
 )
 from .._data.reading import in_memory, read
@@ -213,11 +213,11 @@ class MomentEstimator(
         draft = self._unfitted_copy()
         settings = draft._check_arguments()
         inputs = draft._read_inputs(X, y, sample_weight, reset=True, is_chunk=False)
-        totals = inputs.source.rows.sum(partial(RowTotals.of, draft._model().space))
+        totals, labelled = draft._totals_and_labelled(inputs, y, sample_weight)
         check_total_weight(totals and totals.weight)
         model, plain, found = draft._resolve_model(inputs, y)
         solver = draft._make_solver(model, inputs)
-        labelled = draft._labelled(inputs, y, sample_weight, None, model)
+        labelled = draft._all_labelled(labelled, y, None, model)
         settings = replace(settings, feature_names=inputs.feature_names, labelled=labelled)
         if plain is None or settings.rounds is not None or self.verbose or self._start:
             data = solver.prepare(inputs.source.rows)
@@ -284,7 +284,7 @@ class MomentEstimator(
         settings = draft._check_arguments()
         inputs = draft._read_inputs(X, y, sample_weight, reset=is_first, is_chunk=True)
         model = draft._unedited_model()
-        totals = inputs.source.rows.sum(partial(RowTotals.of, model.space))
+        totals, labelled = draft._totals_and_labelled(inputs, y, sample_weight)
         if not totals or not totals.size:
             return self
         update = Update(Stream(digest=Fingerprint()), inputs.source.rows, None)
@@ -292,7 +292,7 @@ class MomentEstimator(
             update = self._resume_stream(model, inputs, draft)
         model, update = draft._resolve_stream(model, update)
         draft._check_model(model, inputs)
-        labelled = draft._labelled(inputs, y, sample_weight, update.before, model)
+        labelled = draft._all_labelled(labelled, y, update.before, model)
         settings = replace(
             settings, feature_names=inputs.feature_names, labelled=labelled, is_partial=True
         )
@@ -408,15 +408,22 @@ class MomentEstimator(
     def _make_solver(self, model: MomentModel, inputs: Inputs) -> Solver:
         return self._solver_type(model, progress_bar if self.verbose else untracked)
 
-    def _labelled(
-        self, inputs: Inputs, y: Any, sample_weight: Any, stream: Stream | None, model: MomentModel
+    def _totals_and_labelled(
+        self, inputs: Inputs, y: Any, sample_weight: Any
+    ) -> tuple[RowTotals, Labelled | None]:
+        """The first pass over the rows. ``y`` is read only if the regularizer uses labels."""
+        totals = partial(RowTotals.of, self._model().space)
+        y = y if requires_y(self.regularizer) else None
+        return sum_and_read_labelled(totals, inputs.source.rows, inputs.X, y, sample_weight)
+
+    def _all_labelled(
+        self, labelled: Labelled | None, y: Any, stream: Stream | None, model: MomentModel
     ) -> Labelled | None:
         """The labelled rows of this call and of earlier chunks, if the regularizer uses labels."""
         if not requires_y(self.regularizer):
             return None
-        reread = partial(read, BaseEstimator(), requirements=self._input_requirements, reset=True)
-        first = stream.digest.n_rows if stream and stream.digest else 0
-        labelled = read_labelled(inputs.X, y, sample_weight, inputs.source, reread, first)
+        if labelled and stream and stream.digest:
+            labelled = labelled._replace(positions=stream.digest.n_rows + labelled.positions)
         labelled = joined(stream and stream.labelled, labelled)
         if stream and not labelled:  # a later chunk may bring the first label
             return None

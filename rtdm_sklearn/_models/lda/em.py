@@ -91,6 +91,8 @@ _FAR_MOVE = 12.0
 # Tuned on the same data: `moment_estimate_weight` is also halved when the corpus has this many
 # tokens.
 _MANY_TOKENS = 1e5
+
+# The rows of `TopicPrior.masses`.
 UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
 
 

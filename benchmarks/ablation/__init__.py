@@ -1,0 +1,1 @@
+"""What each heuristic and each tuned constant earns."""
