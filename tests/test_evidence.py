@@ -120,7 +120,7 @@ def test_the_score_is_that_of_leaving_each_entry_out(kernels):
     rows = np.ones(12), lengths[:, None] + 1, ones, ones[:1]
     total, found = seen.sum() + 0.3 * 9, np.zeros((9, 1))
     words = (seen[:, None] + 0.3) / total, np.ones((9, 1)), np.zeros((1, 1)), seen, np.zeros(9)
-    words += np.ones(9), 2.0
+    words += (np.ones(9),)
     by_topic = np.array([[0.3], [0], [0], [0], [total], [1]])
     sums = np.zeros((12, 1)), found, np.zeros((9, 1)), np.zeros((4, 1))
     tokens, chances = kernels.count_tokens(*tile, *rows, *words, by_topic, *sums)

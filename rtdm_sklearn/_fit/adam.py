@@ -14,10 +14,9 @@ from .._linalg.arrays import Array
 from .._protocol.parameters import NotIdentified
 from .._protocol.solver import PseudoRows
 
-# Tuned on the paper's tasks and the benchmark corpora: Adam's initial, largest and smallest
-# learning rates.
-_INITIAL_RATE = 0.2
-_LARGEST_RATE = 0.5
+# Tuned on the paper's tasks and the benchmark corpora: Adam's learning rate, and the value to which
+# rejected steps may lower it before the search gives up.
+_RATE = 0.3
 _SMALLEST_RATE = 1e-4
 # Tuned on the same: Adam's beta1, the decay factor of the running sum of gradients.
 _MOMENTUM = 0.8
@@ -74,7 +73,7 @@ class Adam:
         allows: Callable[[Array], bool],
     ) -> None:
         self._penalty, self._lam, self._allows = penalty, lam, allows
-        self._rate = _INITIAL_RATE
+        self._rate = _RATE
         self._gradient_sum: Array = 0.0
         self._squared_gradient_sum: Array = 0.0
         self._gradient: Array = None
@@ -118,7 +117,7 @@ class Adam:
             trial = None
         if trial is not None and trial.loss < self.point.loss and self._allows(trial.components):
             self._accept(trial, gradient)
-            self._rate = min(1.1 * self._rate, _LARGEST_RATE)
+            self._rate = min(1.1 * self._rate, _RATE)
             return True
         self._gradient_sum = 0.0
         self._rate /= 2

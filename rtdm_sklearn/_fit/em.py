@@ -16,7 +16,7 @@ from .m_step import PenalizedStep
 from .result import Result
 
 # Tuned on pendigits and mnist5k: every start runs this many rounds, and only the best continues.
-_TRIAL_ROUNDS = 6
+TRIAL_ROUNDS = 6
 # Fixed, as documented: a run to convergence gives up after this many rounds.
 MAX_ROUNDS = 500
 # Fixed: EM has not converged while a mixing weight is predicted to move by more than this. It is
@@ -24,17 +24,13 @@ MAX_ROUNDS = 500
 _WEIGHT_TOLERANCE = 0.002
 # Tuned on election and soybean: the rounds of EM that each split-and-merge trial gets.
 _SPLIT_MERGE_ROUNDS = 18
-# Tuned on the same: the nats of total log-likelihood by which a trial must beat the best run.
-_SPLIT_MERGE_MIN_GAIN = 0.3
-# Tuned on the same: the most split-and-merge trials in one fit.
-_MAX_SPLIT_MERGE_TRIALS = 40
 # Fixed: the largest step length of a SQUAREM extrapolation.
 _MAX_SQUAREM_STEP = 100.0
 # Fixed: the most that an extrapolation may change the log of a weight or probability.
 _LARGEST_LOG_CHANGE = 3.0
-# Fixed: the nats of total log-likelihood that an extrapolation may lose and still be accepted. Some
-# loss is allowed because the score leaves out the model's prior.
-_SQUAREM_SLACK = 0.5
+# Fixed: a smaller change in the total log-likelihood, in nats, is no evidence that a fit is better
+# or worse, because the score leaves out the model's prior.
+_SLACK = 0.5
 # Fixed: the rounds between two calls of a `ProgressCallback`.
 _CALLBACK_INTERVAL = 20
 
@@ -107,11 +103,7 @@ class EMRun:
     def converged(self) -> bool:
         tolerance = self._solver.model.tolerance
         if self.last.converged is not None:
-            # The solver has its own convergence test. If EM is also learning how many
-            # pseudo-observations the prior is worth, that number can keep growing while the
-            # components hardly move. In that case, the score must have stopped rising too.
-            gains = np.diff(self._scores[-3:]) * (self._prior.learned is not None)
-            return self.n_rounds > 0 and self.last.converged and gains.max(initial=0) < tolerance
+            return self.n_rounds > 0 and self.last.converged  # the solver's own test
         stride = 3 if self._solver.extrapolates else 1  # an extrapolation comes every third round
         if len(self._scores) <= 2 * stride:
             return False
@@ -151,7 +143,7 @@ class EMRun:
         extrapolation, self._iterates = _extrapolated(self._solver.model.space, self._iterates), []
         if self._scale.allows(extrapolation.components):
             trial = self._step(self.last._replace(parameters=extrapolation))
-            if trial.score > self.last.score - _SQUAREM_SLACK / self.size:
+            if trial.score > self.last.score - _SLACK / self.size:
                 return trial
         return self._step(self.last)
 
@@ -197,7 +189,7 @@ def _best_after_trial_rounds(runs: Sequence[EMRun], rounds: int | None) -> EMRun
     """The run with the highest objective after a few rounds. The first one wins a tie."""
     if len(runs) == 1:
         return runs[0]
-    limit = min(rounds or _TRIAL_ROUNDS, _TRIAL_ROUNDS)
+    limit = min(rounds or TRIAL_ROUNDS, TRIAL_ROUNDS)
     return max((run.run(None, limit) for run in runs), key=lambda run: run.objective)
 
 
@@ -223,13 +215,14 @@ def best_run(
         assert callback is not None
         callback(best.last.parameters, 2 * abs(best.last.score - before) * best.size)
     best.run(None, limit)
-    for _ in range(_MAX_SPLIT_MERGE_TRIALS if data.previous is None else 0):
+    # All the trials together get as many rounds as one run.
+    for _ in range(MAX_ROUNDS // _SPLIT_MERGE_ROUNDS if data.previous is None else 0):
         if rounds and best.n_rounds + _SPLIT_MERGE_ROUNDS > rounds:
             break
         if (start := solver.split_merge_start(data, best.last.parameters, n_failed)) is None:
             break
         trial = EMRun(solver, data, Round(start)).run(None, _SPLIT_MERGE_ROUNDS)
-        needed = best.last.score + _SPLIT_MERGE_MIN_GAIN / trial.size
+        needed = best.last.score + _SLACK / trial.size
         # The score leaves out the model's prior and can fall, so compare again after convergence.
         if trial.last.score > needed:
             trial.n_rounds += best.n_rounds

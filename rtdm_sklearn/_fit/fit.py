@@ -10,7 +10,7 @@ from .._protocol.model import shares
 from .._protocol.parameters import NotIdentified
 from .._protocol.penalty import Context, Penalty
 from ..exceptions import RegularizerWarning
-from .loop import optimize_pseudo_data
+from .loop import SHORT_LOOP, optimize_pseudo_data
 from .plain import PlainFit
 from .plan import Plan, make_plan
 from .refine import run_em
@@ -46,17 +46,21 @@ def run_plan(plain: PlainFit, request: Request, plan: Plan) -> Result:
 
 def run_loop(request: Request, plan: Plan) -> Result:
     assert plan.loop is not None
-    objective, expect = plan.loop
-    return optimize_pseudo_data(
+    (objective, expect), settings = plan.loop, request.settings
+    # EM goes on to the posterior mode, so the loop's last steps would be wasted. But a numeric
+    # n_pseudo bounds EM by what the loop can reach, so then the loop must converge.
+    is_short = plan.em.runs and not request.n_pseudo_is_set and settings.max_iter > SHORT_LOOP
+    result = optimize_pseudo_data(
         request.plain,
         request.bound,
         objective._replace(lam=plan.strength * objective.lam),
-        request.settings,
+        replace(settings, max_iter=SHORT_LOOP) if is_short else settings,
         expected=expect(plan.strength) if expect else None,
         # A term without a target rightly moves the fit away from the expected components.
         may_backtrack=plan.em.objective is None,
         prior=plan.em.prior._replace(given=plan.em.observations),
     )
+    return replace(result, loop_converged=True) if is_short else result
 
 
 def bind(plain: PlainFit, settings: Settings) -> Penalty | None:

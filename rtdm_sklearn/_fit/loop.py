@@ -18,31 +18,24 @@ from .._protocol.parameters import NotIdentified, Parameters, match_components
 from .._protocol.penalty import Penalty
 from .._protocol.prior import NO_PRIOR, MStepPrior
 from .._protocol.solver import PseudoRows, Round
-from .adam import Adam, ConvergenceCheck, Iterate, squared_norm
+from .adam import Adam, ConvergenceCheck, Iterate
 from .m_step import Objective
 from .plain import PlainFit
 from .result import Result, Settings, Step
 
 # Fixed, as documented under tol: the number of steps over which the fall in the loss is measured.
+# The loop also stops after this many refreshes in a row without a better loss.
 _WINDOW = 5
-# Tuned on the benchmark corpora: the initial and the largest number of steps between refreshes.
-_FIRST_INTERVAL = 15
-_MAX_INTERVAL = 40
-# Tuned on the same: the loop stops after this many refreshes in a row without a better loss.
-_PATIENCE = 6
-# Tuned on the same: the basis needs a refresh once the components have moved by this fraction of
-# their spread about their mean.
-_STALE_DRIFT = 0.05
+# Tuned on the benchmark corpora: the most steps between two refreshes.
+_INTERVAL = 25
+# Fixed, as documented under max_iter: the most steps of a loop that need not converge, because it
+# only tries a strength, or gives EM a start.
+SHORT_LOOP = 15
 # Fixed, as documented under tol: the tolerance on the components' movement is this times tol.
 _MOVE_TOL_FACTOR = 0.2
 # Tuned on the two systematic-review corpora: if the loop ends far from the components that the
 # prior's targets should give, these fractions of its whole move are tried instead.
 _BACKTRACK_FRACTIONS = (0.6, 0.35, 0.15, 0.0)
-
-
-def _drifted(before: Array, now: Array) -> bool:
-    """Whether the components have moved so far that the basis needs a refresh."""
-    return squared_norm(now - before) > _STALE_DRIFT**2 * squared_norm(before - before.mean(axis=0))
 
 
 class _Loop:
@@ -92,7 +85,7 @@ class _Loop:
         convergence = ConvergenceCheck(
             self.first.components, _MOVE_TOL_FACTOR * settings.tol, exact.components
         )
-        interval, since_refresh, n_misses = _FIRST_INTERVAL, 0, 0
+        interval, since_refresh, n_misses = _INTERVAL, 0, 0
         for step in steps:
             before, kept = adam.point.loss, adam.step()
             point, since_refresh = adam.point, since_refresh + 1
@@ -103,20 +96,19 @@ class _Loop:
                 or adam.stalled
                 or (since_refresh >= _WINDOW and 0 < gains[-1] - gains[-1 - _WINDOW] <= negligible)
             )
-            moved = _drifted(exact.components, point.components)
             is_last = step + 1 == settings.max_iter
-            if refreshed := converged or (moved and since_refresh >= interval) or is_last:
+            if refreshed := converged or since_refresh >= interval or is_last:
                 record = (self.best[0] if self.best else self.first).loss
                 refreshed = self.refresh(point) is not None
                 # As in a trust-region method, halve the refresh interval if the loss in the old
                 # basis was much lower than the exact loss. Otherwise double it.
                 error = adam.point.loss - point.loss
-                stale = moved and error > max((exact.loss - point.loss) / 2, 10 * negligible)
-                interval = max(interval // 2, 3) if stale else min(2 * interval, _MAX_INTERVAL)
+                stale = error > max((exact.loss - point.loss) / 2, 10 * negligible)
+                interval = max(interval // 2, 3) if stale else min(2 * interval, _INTERVAL)
                 exact, since_refresh = adam.point, 0
                 # Only refreshed iterates can be returned, so stop if their loss is not improving.
                 n_misses = n_misses + 1 if exact.loss > record - negligible else 0
-                converged = not refreshed or n_misses >= _PATIENCE or (converged and not stale)
+                converged = not refreshed or n_misses >= _WINDOW or (converged and not stale)
             self.record(adam.point, refreshed)
             if converged:
                 return True

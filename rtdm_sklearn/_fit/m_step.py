@@ -21,6 +21,8 @@ _MAX_EVALUATIONS = 25
 # Fixed: L-BFGS also stops once a step gains less than this share of its total gain in this M-step,
 # or of one nat if that is more.
 _TOLERANCE = 0.01
+# Fixed, to bound time and memory: the earlier steps that L-BFGS keeps, each as two K x D arrays.
+_MEMORY = 4
 
 
 class Objective(NamedTuple):
@@ -90,7 +92,7 @@ class PenalizedStep:
                 return float(flat @ flat) + 1, 2 * flat
             return value - first, pull_back(1.0).ravel()
 
-        options = {"maxfun": _MAX_EVALUATIONS, "ftol": _TOLERANCE, "gtol": 0}
+        options = {"maxfun": _MAX_EVALUATIONS, "ftol": _TOLERANCE, "gtol": 0, "maxcor": _MEMORY}
         minimize(with_gradient, tried[0][1].ravel(), jac=True, method="L-BFGS-B", options=options)
         _, variables, components, lost, penalty = tried[0]
         self._last = loss, variables, components

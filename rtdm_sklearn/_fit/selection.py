@@ -182,7 +182,7 @@ class Search:
         near the best size, the bound also allows for the entropy of the rows' assignments.
         """
         assert candidate.rough is not None
-        parameters, _, gain = candidate.rough
+        parameters, gain = candidate.rough.parameters, _FUTURE_GAIN_FACTOR * candidate.rough.gain
         if is_near and np.isinf(self._bics[candidate]):  # the full fit may not be degenerate
             return -np.inf
         if is_near and candidate not in self._entropies:

@@ -18,7 +18,7 @@ from .._protocol.prior import MStepPrior, scaled
 from .._protocol.solver import Data, Round, Solver
 from .em import EMRun
 from .folds import FIRST_ROUNDS, STEP, Folds, Z
-from .loop import optimize_pseudo_data
+from .loop import SHORT_LOOP, optimize_pseudo_data
 from .m_step import Objective, PenalizedStep
 from .plain import PlainFit
 from .request import Request
@@ -31,8 +31,6 @@ _MAX_VALUES = 16
 _N_BISECTIONS = 3
 # Fixed: the rounds of EM that each fold runs at each strength.
 _ROUNDS = 2
-# Fixed: with refine_iter=0, the most steps of the pseudo-data loop at each strength.
-_LOOP_STEPS = 15
 # Fixed: the search ends when the next strength changes the penalty by less than this share of its
 # total fall so far.
 _NEGLIGIBLE_FALL = 1e-3
@@ -76,7 +74,7 @@ class _Fold:
                 self._request.settings,
                 warm_start=variables,
                 random=np.random.RandomState(0),
-                max_iter=min(self._request.settings.max_iter, _LOOP_STEPS),
+                max_iter=min(self._request.settings.max_iter, SHORT_LOOP),
             )
             result = optimize_pseudo_data(self._plain, self._request.bound, own, settings)
             return _FoldFit(result.parameters, start, result.variables)

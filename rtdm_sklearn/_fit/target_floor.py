@@ -22,8 +22,6 @@ from .plain import PlainFit
 
 # Fixed: how many masses are tried, largest first. The smallest is 3% of an average topic's tokens.
 _N_MASSES = 8
-# Fixed: the rounds of EM at each mass.
-_ROUNDS = 3
 
 
 def _from_the_data(folds: Folds, data: Data, prior: MStepPrior, penalty: Penalty) -> Parameters:
@@ -37,8 +35,9 @@ def _from_the_data(folds: Folds, data: Data, prior: MStepPrior, penalty: Penalty
 def least_target_mass(plain: PlainFit, prior: MStepPrior, penalty: Penalty) -> float:
     """The least mass for each target that predicts nearly as well as the best mass.
 
-    Each fold starts with its topics at the targets, and is refitted at ever smaller masses. The
-    result is zero unless some mass clearly beats `_from_the_data` on the held-out documents.
+    Each fold starts with its topics at the targets, and runs a round of EM at each of ever smaller
+    masses. The result is zero unless some mass clearly beats `_from_the_data` on held-out
+    documents.
     """
     folds, path = Folds(plain), list[Array]()
     if not folds.training:
@@ -51,7 +50,7 @@ def least_target_mass(plain: PlainFit, prior: MStepPrior, penalty: Penalty) -> f
     for mass in masses:
         held = prior._replace(learned_bounds=(mass, mass))
         runs = [
-            EMRun(folds.solver, data, last, held).run(_ROUNDS)
+            EMRun(folds.solver, data, last, held).run(1)
             for data, last in zip(folds.training, rounds, strict=True)
         ]
         rounds = [run.last for run in runs]

@@ -12,10 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.rows import Block
 from .._linalg.arrays import Array, ratio
 from .._protocol.gradient_check import gradient_at
-from .._protocol.model import MomentModel, shares
 from .._protocol.parameters import Parameters
 from .._protocol.penalty import Penalty
 from .._protocol.prior import (
@@ -34,20 +32,9 @@ from .plain import PlainFit
 from .request import PenaltyKind, Request
 from .target_floor import least_target_mass
 
-# Tuned on six everyday tables: if EM assigns more than this fraction of the rows away from their
-# nearest target, another run is made that ties each row to its nearest target.
-_MIN_REASSIGNED_FRACTION = 0.12
-# Tuned on the same: that tied run is kept only if it divides `_target_error` by more than this.
-_MIN_ERROR_RATIO = 1.05
-# Tuned on the same: the tied run must also find each target worth more than about this many rows.
+# Tuned on six everyday tables: a run of EM that ties each row to its nearest target is kept only if
+# it finds each target worth more than about this many rows.
 _MIN_TARGET_ROWS = 3.5
-# Tuned on the two systematic-review corpora: EM started at the targets is kept only if it beats EM
-# started at the unregularized fit by a margin. The margin is this many nats per observation if the
-# targets have almost no mass, and shrinks as their mass grows.
-_RESTART_MARGIN = 0.1
-# Tuned on the same: a factor on `balancing_lam`, whose formula assumes that pseudo-rows move
-# straight towards the target. They do not, so without the factor the components stop short.
-_LAM_INFLATION = 2.0
 
 
 class Target(NamedTuple):
@@ -68,14 +55,6 @@ def _row_component_masks(
         shares = function(X)
         masks[:, : shares.shape[1]] *= 1 - target_share[: shares.shape[1]] * (1 - shares)
     return masks
-
-
-def _count_reassigned_rows(
-    model: MomentModel, found: Parameters, row_component_mask: Callable, block: Block
-) -> float:
-    """The weight of the rows whose likeliest component is not the one that the mask favours."""
-    best = shares(model, found, block.values).argmax(axis=1)
-    return float(block.weights @ (best != row_component_mask(block.values).argmax(axis=1)))
 
 
 def _target_error(run: EMRun) -> float:
@@ -146,40 +125,29 @@ class Targets:
         )
 
     def learn_weights(self, prior: MStepPrior, rounds: int | None) -> EMRun:
-        """Learn the masses by EM, from the targets and from the plain fit. Keep the better run."""
+        """Learn the masses by EM, which starts at the targets or at the plain fit."""
         plain, solver, data = self._plain, self._plain.solver, self._plain.data
         start, *masked = solver.starts(data, plain.parameters, prior)
         restarted = plain.result.last.restarted
-        at_targets = EMRun(solver, data, restarted(start.parameters), prior).run(rounds)
+        at_targets = EMRun(solver, data, restarted(start.parameters), prior)
         if prior.learned is None or (prior.learned_bounds[0] and data.previous is None):
-            return at_targets  # the masses were given, or held-out rows have favoured the targets
+            # The masses were given, or held-out rows have favoured the targets.
+            return at_targets.run(rounds)
         free = plain.run.last
         free = free.restarted(free.parameters.take(self._penalty.order(free.parameters.components)))
-        # If the data reject the targets, starting there is like a random restart, which can score
-        # higher by overfitting. So the less the targets weigh, the larger the margin that it needs.
-        from_data, learned = EMRun(solver, data, free, prior).run(rounds), at_targets.last.learned
-        assert learned is not None
-        counts = self.counts.sum() * at_targets.last.parameters.weights * (learned.masses > 0)
-        data_fraction = counts @ ratio(counts, counts + learned.masses) / counts.sum()
-        best = (
-            at_targets
-            if at_targets.objective - _RESTART_MARGIN * data_fraction > from_data.objective
-            else from_data
-        )
+        best = EMRun(solver, data, free, prior).run(rounds)
+        if solver.model.space.of_words and not prior.learned_bounds[0]:
+            # Held-out documents did not favour the targets. A start there would be like a random
+            # restart, which can score higher only by overfitting.
+            return best
+        best = max(best, at_targets.run(rounds), key=lambda run: run.objective)
         for parameters, mask in masked:
-            assert mask is not None
-            n_reassigned = data.rows.sum(
-                partial(_count_reassigned_rows, solver.model, best.last.parameters, mask)
+            tied = EMRun(
+                solver, data, restarted(parameters), prior._replace(row_component_mask=mask)
             )
-            if n_reassigned > _MIN_REASSIGNED_FRACTION * data.n_samples:
-                kept = EMRun(
-                    solver, data, restarted(parameters), prior._replace(row_component_mask=mask)
-                )
-                # Keep the clustering whose means are nearer to the targets.
-                if _target_error(kept.run(rounds)) < min(
-                    _target_error(best) / _MIN_ERROR_RATIO, 1 / _MIN_TARGET_ROWS
-                ):
-                    best = kept
+            # Keep the clustering whose means are nearer to the targets.
+            if _target_error(tied.run(rounds)) < min(_target_error(best), 1 / _MIN_TARGET_ROWS):
+                best = tied
         return best
 
     def loop_masses(self, target: Array, refined: Parameters) -> PseudoObservations:
@@ -208,7 +176,7 @@ class Targets:
         separation = plain.weights @ space.separation(plain.components, rows, scale)
         cost = scale.row_size * n_pseudo * separation
         penalty_drop = np.sum(gradient_at(penalty.value, expected) * (plain.components - expected))
-        return _LAM_INFLATION * float(ratio(cost, penalty_drop))
+        return float(ratio(cost, penalty_drop))
 
 
 class TargetWeights(NamedTuple):

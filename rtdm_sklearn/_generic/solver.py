@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from .._data.rows import Block, JoinedRows, LocalRows, Rows, add
-from .._fit.em import EMRun, best_of_runs
+from .._fit.em import TRIAL_ROUNDS, EMRun, best_of_runs
 from .._linalg.arrays import Array, normalize, ratio
 from .._protocol.model import (
     MomentModel,
@@ -39,17 +39,6 @@ from .._protocol.stream import (
 from .pseudo import N_DRAWN, GenericPseudoRows, shifted_sample, tilted_components
 from .sums import BlockSums, SumsInBasis, Totals, sketch
 
-# Tuned on election and soybean: split-and-merge EM stops after this many failed trials in a row, or
-# after K if there are fewer components.
-_MAX_FAILURES = 10
-# Tuned on the same: each trial removes one component. Successive trials cycle through this many,
-# those whose removal loses the least likelihood.
-_N_REMOVAL_CANDIDATES = 3
-# Tuned on the same: with fewer observations per parameter, skip split-and-merge EM, as it overfits.
-_MIN_OBSERVATIONS_PER_PARAMETER = 6.0
-# Fixed: (rounds of EM after which a rough fit picks its best start, rounds after which it stops).
-# Twice the gain between the two is its estimate of the gain still to come.
-_ROUGH_ROUNDS = (6, 12)
 # Fixed: the rounds of the power method that find the direction of a split.
 _POWER_ROUNDS = 6
 # Fixed: up to this many columns, `partial_fit` keeps the moments at full rank, in at most 2 MB.
@@ -180,22 +169,22 @@ class GenericSolver(Solver[GenericData]):
         data, plain, _ = self.initial_fit(data)
         starts = [plain, *(start for start, _ in self.starts(data, plain, NO_PRIOR))]
         run = best_of_runs(
-            [EMRun(self, data, Round(start)) for start in starts if start], _ROUGH_ROUNDS[0]
+            [EMRun(self, data, Round(start)) for start in starts if start], TRIAL_ROUNDS
         )
-        before, after = run.last.score, run.run(_ROUGH_ROUNDS[1]).last.score
-        return RoughFit(run.last.parameters, after * run.size, 2 * abs(after - before) * run.size)
+        before, after = run.last.score, run.run(2 * TRIAL_ROUNDS).last.score
+        # SQUAREM extrapolates every third round, so the gain is that of three rounds, on average.
+        gain = abs(after - before) * run.size * 3 / TRIAL_ROUNDS
+        return RoughFit(run.last.parameters, after * run.size, gain)
 
     def split_merge_start(
         self, data: GenericData, parameters: Parameters, n_failed: int
     ) -> Parameters | None:
-        """Remove one of the least useful components, and split another (Ueda and others, 2000)."""
+        """Remove the least useful component, and split another (Ueda and others, 2000)."""
         model, size = self.model, len(parameters.weights)
-        if size < 3 or n_failed >= min(size, _MAX_FAILURES) or not model.is_mixture:
-            return None
-        if data.totals.size < _MIN_OBSERVATIONS_PER_PARAMETER * model.count_parameters(parameters):
+        if size < 3 or n_failed >= size or not model.is_mixture:
             return None
         costs = data.rows.sum(partial(removal_costs, model, parameters))
-        removed = np.argsort(np.round(costs, 6), kind="stable")[n_failed % _N_REMOVAL_CANDIDATES]
+        removed = int(np.argmin(np.round(costs, 6)))
         others = [place for place in parameters.heaviest_first() if place != removed]
         split = others[n_failed % len(others)]
         # Split along the first principal axis of the component's rows, found by the power method.

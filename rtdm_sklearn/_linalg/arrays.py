@@ -15,6 +15,9 @@ Sparse: TypeAlias = sp.csr_array
 
 # Fixed: this many float64 values take 256 kB, which fits in one core's CPU cache.
 _CACHE_ELEMENTS = 1 << 15
+# Tuned on planted data and bbc_news. Estimated counts x are made positive by the smooth function
+# (x + sqrt(x^2 + s^2)) / 2, where s is this many standard errors of x.
+SOFT_CLIP_WIDTH = 0.25
 
 
 def chunks(length: int, width: int, elements: int = _CACHE_ELEMENTS) -> Iterator[slice]:

@@ -13,10 +13,8 @@ from .arrays import Array
 # Tuned on the benchmark corpora: the number of block Krylov passes. With this and the oversampling
 # below, the log-likelihood was within 0.002 nats per token of that from an exact eigensolver.
 N_PASSES = 4
-# Tuned on the same: a block has more columns than the rank, by _OVERSAMPLING or by
-# _OVERSAMPLING_FRACTION of the rank, whichever is more.
+# Tuned on the same: a block has this many more columns than the rank.
 _OVERSAMPLING = 10
-_OVERSAMPLING_FRACTION = 0.2
 # Fixed: a matrix with up to this many rows is formed in one pass and decomposed exactly.
 _DENSE_SIZE = 200
 # Fixed: the lowest scale of the frequencies in `keyed_noise`, in radians per unit of log(key). It
@@ -28,10 +26,6 @@ class Spectrum(NamedTuple):
     # All the eigenvalue estimates, largest first. There can be more of them than of `vectors`.
     values: Array
     vectors: Array  # (size, rank)
-
-
-def _block_width(rank: int) -> int:
-    return rank + max(_OVERSAMPLING, int(_OVERSAMPLING_FRACTION * rank))
 
 
 def keyed_noise(keys: Array, width: int) -> Array:
@@ -78,11 +72,11 @@ def leading_spectrum(
     ``multiply``. ``start(width)`` gives the first block. The default has a fixed seed, so that
     equal data give equal answers.
     """
+    width = rank + _OVERSAMPLING
     # Solve exactly if the matrix is small, or no larger than the Krylov basis would be.
-    if size <= max(_DENSE_SIZE, N_PASSES * _block_width(rank)):
+    if size <= max(_DENSE_SIZE, N_PASSES * width):
         (matrix,) = [whole() if whole else multiply(np.eye(size)) for _ in track(range(1), "basis")]
         return _dense_spectrum(matrix, rank)
-    width = _block_width(rank)
     block = start(width) if start else np.random.default_rng(0).random((size, width)) - 0.5
     block = _orthonormal(block, 0)
     basis = np.empty((N_PASSES * width, size))

@@ -10,7 +10,6 @@ vectors or matrices ``a``, ``b`` and ``c``, and ``I`` leaves an axis as it is.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 
 import autograd.numpy as anp
 import numpy as np
@@ -33,17 +32,8 @@ _ROTATION_TOLERANCE = 1e-11
 _ADJOINT_TOLERANCE = 1e-7
 # Fixed: a limit on iterations, which bounds the time spent on a degenerate tensor.
 _MAX_NEWTON_STEPS = 100
-# Fixed: the minimum and maximum numbers of starting points that `search` tries.
-_STARTS = (3, 12)
-# Tuned on kos: above this rank, `search` tries only one start. There are then so many local maxima
-# that more starts cost time and do no better.
-_MAX_MULTISTART_RANK = 50
 # Fixed: a limit on the conjugate-gradient iterations in one linear solve.
 _MAX_CG_STEPS = 200
-# Tuned on the paper's tasks: up to rank _DIRECT_RANK, and for a tolerance below _DIRECT_TOLERANCE,
-# a Cholesky factorisation solves the Newton system faster than conjugate gradients.
-_DIRECT_RANK = 16
-_DIRECT_TOLERANCE = 0.1
 
 
 @with_pull_back
@@ -206,21 +196,6 @@ def cube(vector: Array) -> Array:
     return anp.outer(vector, vector)[:, :, None] * vector
 
 
-@cache
-def _skew_indices(rank: int) -> tuple[Array, ...]:
-    """Index arrays for writing the Hessian over the free entries of a skew-symmetric matrix.
-
-    The free entries are those above the diagonal. Returns each entry's index among them, and its
-    sign. Then, for each two entries of one column, their flat index in the Hessian, and half the
-    product of their signs.
-    """
-    upper = np.triu(np.ones((rank, rank), int), 1)
-    indices, signs = upper * (np.cumsum(upper).reshape(rank, rank) - 1), upper - upper.T
-    indices += indices.T
-    pairs = indices[:, :, None] * upper.sum() + indices[:, None, :]
-    return indices, signs, pairs.ravel(), signs[:, :, None] * signs[:, None, :] / 2
-
-
 class _LocalQuadratic:
     """The second-order expansion of ``sum_k T(v_k, v_k, v_k) / 3`` around an orthogonal ``V``.
 
@@ -247,24 +222,11 @@ class _LocalQuadratic:
         image = skew @ self.symmetric - 2 * moved
         return (image - image.T) / 2
 
-    def _solve_directly(self, target: Array) -> Array | None:
-        """Solve ``curvature(S) = target`` by Cholesky. None if it is not positive definite."""
-        indices, signs, pairs, pair_signs = _skew_indices(len(target))
-        by_column = self.symmetric - 2 * self.vectors.T @ self.slices @ self.vectors
-        entries = target[signs > 0]
-        matrix = np.bincount(pairs, (pair_signs * by_column).ravel(), len(entries) ** 2)
-        _, solution, failed = lapack.dposv(matrix.reshape(len(entries), -1), entries)
-        return None if failed else signs * solution[indices]
-
     def solve(self, target: Array, tolerance: float, radius: float = np.inf) -> Array:
         """Solve ``curvature(S) = target`` by truncated conjugate gradients (Steihaug-Toint).
 
         A step that leaves the trust ``radius``, or meets negative curvature, stops at that radius.
         """
-        if 1 < len(target) <= _DIRECT_RANK and tolerance < _DIRECT_TOLERANCE:
-            solution = self._solve_directly(target)
-            if solution is not None and np.vdot(solution, solution) <= radius**2:
-                return solution
         solution, residual = np.zeros_like(target), target
         direction = residual / self.preconditioner
         size = np.vdot(residual, direction)
@@ -334,30 +296,17 @@ def decompose(tensor: Array, start: Array) -> Linearized:
 
 
 def search(tensor: Array) -> Array:
-    """A starting point for `decompose`: the best local maximum from several fixed starts.
-
-    If the first few starts reach different values, there are several local maxima, and all the
-    starts are tried. Otherwise a tiny change to the data could change which maximum is found.
-    """
+    """A starting point for `decompose`: the eigenvectors of ``T(u, I, I)`` for a fixed random u."""
     rank = len(tensor)
     flat = tensor.reshape(rank, -1)
-    # Each start is the eigenvectors of T(u, I, I), for a random u. Drawing u in the basis of the
-    # unfolded tensor's singular vectors makes the starts independent of the coordinate system.
+    # Drawing u in the basis of the unfolded tensor's singular vectors makes the start independent
+    # of the coordinate system.
     axes = np.linalg.eigh(flat @ flat.T)[1]
     axes = axes * np.where(np.einsum("ijj->i", tensor) @ axes < 0, -1, 1)
-    directions = np.random.RandomState(0).standard_normal((_STARTS[1], rank))
-    values, best = [], None
-    for direction in directions[: None if rank <= _MAX_MULTISTART_RANK else 1]:
-        vectors = np.linalg.eigh(_slices(tensor, axes @ direction[:, None])[0])[1]
-        vectors = vectors * np.where(np.diag(_LocalQuadratic(tensor, vectors).images) < 0, -1, 1)
-        # A few shifted power iterations, each made orthogonal by the polar decomposition.
-        for _ in range(4):
-            vectors = polar(_matvecs(_slices(tensor, vectors), vectors) + 1e-3 * vectors)[0]
-        expansion = _trust_region_ascent(tensor, vectors, 1e-4)
-        values.append(expansion.value)
-        if best is None or expansion.value > best.value + 1e-9 * abs(best.value):
-            best = expansion
-        if len(values) == _STARTS[0] and np.ptp(values) <= 1e-6 * abs(best.value):
-            break
-    assert best is not None
-    return best.vectors
+    direction = axes @ np.random.RandomState(0).standard_normal((rank, 1))
+    vectors = np.linalg.eigh(_slices(tensor, direction)[0])[1]
+    vectors = vectors * np.where(np.diag(_LocalQuadratic(tensor, vectors).images) < 0, -1, 1)
+    # A few shifted power iterations, each made orthogonal by the polar decomposition.
+    for _ in range(4):
+        vectors = polar(_matvecs(_slices(tensor, vectors), vectors) + 1e-3 * vectors)[0]
+    return vectors

@@ -67,8 +67,7 @@ class Round(NamedTuple):
 
 class Start(NamedTuple):
     parameters: Parameters
-    # See `MStepPrior`. A start with a mask is tried only if EM has moved many rows out of the
-    # component of their nearest target.
+    # See `MStepPrior`. A run with a mask is kept only if it ends nearer to the targets.
     row_component_mask: Callable[[Array], Array] | None = None
 
 
@@ -85,7 +84,7 @@ class RoughFit(NamedTuple):
 
     parameters: Parameters
     log_likelihood: float  # the total, at the start of the last round
-    gain_ahead: float  # an optimistic estimate of the log-likelihood that more rounds would add
+    gain: float  # the latest rise in that total, from which the gain still to come is bounded
 
 
 class Description(NamedTuple):

@@ -14,12 +14,14 @@ import autograd.numpy as anp
 import numpy as np
 
 from .._linalg.arrays import Array, ratio, row_dots, row_sums
-from .._linalg.autodiff import MAX_TILT, tilt
+from .._linalg.autodiff import MAX_TILT, Linearized, tilt, with_pull_back
 from .parameters import Parameters
 
 # Derived: the tokens in a pseudo-document. At this length, drawing tokens without replacement is
 # the same as with it, so the document's moments are those of its word distribution.
 PSEUDO_LENGTH = 1e12
+# Tuned on the benchmark corpora: the count that additive smoothing gives each word of each topic.
+SMOOTHING = 0.05
 # Derived: enough bisection steps to find a fraction to within 1e-9.
 _BISECTIONS = 32
 
@@ -247,17 +249,38 @@ class _CountLoss(MStepLoss):
 
     def __init__(self, space: Simplex, rows: Array, tokens: Array) -> None:
         self._totals, self._rows = space.totals, rows / space.totals(rows)
-        self._counts = tokens * self._rows
+        self._tokens, self._counts = tokens, tokens * self._rows
         self._errors = 1 / np.sqrt(self._counts + 0.1)  # bounded for entries that were never seen
 
     def evaluate(self, variables: Array) -> tuple[Array, Array]:
-        offsets = anp.clip(self._errors * variables, -MAX_TILT, MAX_TILT)
-        tilted = self._rows * anp.exp(offsets)
-        totals = self._totals(tilted)
-        return anp.sum(self._counts * (anp.log(totals) - offsets)), tilted / totals
+        return _count_loss(variables, self)
+
+    def linearized(self, variables: Array) -> Linearized:
+        offsets = np.clip(self._errors * variables, -MAX_TILT, MAX_TILT)
+        rows = np.exp(offsets)
+        rows *= self._rows
+        totals = self._totals(rows)
+        rows /= totals
+        lost = np.sum(self._counts * np.log(totals)) - np.vdot(self._counts, offsets)
+
+        def pull_back(g: tuple[float, Array]) -> tuple[Array]:
+            g_lost, g_rows = g
+            gradient = g_rows + (g_lost * self._tokens - self._totals(g_rows * rows))
+            gradient *= rows
+            gradient -= g_lost * self._counts
+            gradient *= self._errors
+            return (gradient,)
+
+        return (lost, rows), pull_back
 
     def variables_at(self, components: Array) -> Array:
         return np.log((components + 1e-300) / (self._rows + 1e-300)) / self._errors
+
+
+@with_pull_back
+def _count_loss(variables: Array, loss: _CountLoss) -> Linearized:
+    """`_CountLoss.evaluate` as one primitive. autograd's own rules take twice as long."""
+    return loss.linearized(variables)
 
 
 class _MeanLoss(MStepLoss):

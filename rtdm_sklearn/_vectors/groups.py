@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.utils.extmath import randomized_svd
 
 from .._data.hashing import row_hashes
 from .._data.rows import Block
@@ -18,24 +17,17 @@ from .rows import unit
 
 # Fixed: the most documents in the sample, for which all pairwise similarities are computed.
 _MAX_SAMPLE = 3000
-# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: neighbours are found by the cosine
-# of two texts' vectors plus this times the cosine of their tf-idf rows.
-_WORD_COSINE_WEIGHT = 0.5
-# Tuned on the same corpora: the (fewest, most) neighbours of a text in the graph.
+# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the (fewest, most) neighbours of a
+# text in the graph.
 _NEIGHBOURS = (3, 15)
-# Tuned on the same corpora: the SVD dimensions in which k-means runs.
-_DIMENSIONS = 40
 # Tuned on the same corpora: the restarts of k-means.
 _STARTS = 4
 # Tuned on the same corpora: the factor that turns a cosine with a group's centre into a logit.
 _INVERSE_TEMPERATURE = 20.0
-# Tuned on the same corpora: the mean pseudo-count per word in naive Bayes.
-_SMOOTHING = 0.1
+# Tuned on the same corpora: the mean pseudo-count per word that smooths a group's word counts.
+GROUP_SMOOTHING = 0.2
 # Tuned on the same corpora: the rounds of `refine_memberships`, (without, with) anchors.
 _ROUNDS = (1, 5)
-# Tuned on the same corpora. An anchor is a direction towards which a group's centre is pulled. This
-# is its length, relative to that of the sum of the group's vectors.
-_ANCHOR_WEIGHT = 0.5
 # Tuned on the same corpora, where `Neighbourhood.agreement` is 0.12 or more, and 0 once the vectors
 # are shuffled. Below _LEAST_AGREEMENT the vectors are not used, unless fewer than _ENOUGH_OVERLAPS
 # pairs of texts share a word, which is too few to judge.
@@ -86,8 +78,7 @@ class Neighbourhood:
         self.vectors_agree_with_words = (
             self.agreement > _LEAST_AGREEMENT or n_overlaps < _ENOUGH_OVERLAPS
         )
-        by_words *= _WORD_COSINE_WEIGHT
-        by_words += by_vectors
+        by_words += by_vectors  # neighbours are found by the sum of the two cosines
         size = min(np.clip(len(rows) // n_groups // 2, *_NEIGHBOURS), len(rows) - 1)
         self.graph = graph = _graph(by_words, size)
         self._averaged = unit(graph @ unit(graph @ self.vectors))
@@ -99,18 +90,17 @@ class Neighbourhood:
 
     def clusters(self) -> Array:
         """(n, K) initial one-hot memberships, by k-means on the smoothed vectors."""
-        size = min(_DIMENSIONS, *self._averaged.shape)
-        left, values, _ = randomized_svd(self._averaged, size, n_iter=2, random_state=0)
         search = KMeans(self.n_groups, n_init=_STARTS, random_state=0)
-        return np.eye(self.n_groups)[search.fit_predict(left * values, None, self.weights)]
+        return np.eye(self.n_groups)[search.fit_predict(self._averaged, None, self.weights)]
 
     def memberships_for(self, centres: Array) -> Array:
         return softmax(_INVERSE_TEMPERATURE * self._points @ unit(centres).T, axis=1)
 
     def centres(self, memberships: Array, anchors: Array) -> Array:
+        """(K, E) the sum of each group's vectors, plus its anchor scaled to the same length."""
         sums = (memberships.T * self.weights).astype(np.float32) @ self._points
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-        return sums + (_ANCHOR_WEIGHT * (lengths + 1) * anchors).astype(np.float32)
+        return sums + ((lengths + 1) * anchors).astype(np.float32)
 
     def refine_memberships(self, memberships: Array, anchors: Array) -> Array:
         """Reassign each document softly, by its vector and its words, with itself left out.
@@ -138,7 +128,7 @@ class Neighbourhood:
         """
         words, rows, first = self._words, np.arange(len(weighted)), weighted.argmax(axis=1)
         counts, lengths = words.T @ weighted, row_sums(words)
-        added = _SMOOTHING * len(counts) * normalize(counts.sum(axis=1) + 1)
+        added = GROUP_SMOOTHING * len(counts) * normalize(counts.sum(axis=1) + 1)
         counts += added[:, None]
         logs = words @ np.log(counts)
         left = counts[words.indices, per_entry(words, first)]

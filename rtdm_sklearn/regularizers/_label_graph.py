@@ -28,8 +28,6 @@ _SPREADING_ALPHA = 0.9
 # Tuned on the same: (weight, floor). A linear discriminant's class probabilities p correct the
 # graph's log-probabilities by weight * log(p + floor).
 _DISCRIMINANT = (0.3, 1e-3)
-# Tuned on the same: the power to which the class probabilities are raised, to sharpen them.
-_SHARPNESS = 10.0
 # Tuned on raw wine and breast cancer. `_column_scaling` measures how evenly the variance is spread
 # over the columns, from 0 (one column has it all) to 1 (all are equal). Above 0.25 the columns keep
 # their units, below 0.08 they are standardised, and in between they are partly standardised.
@@ -109,10 +107,15 @@ def _discriminant_probabilities(centred: Array, scatter: Array, shares: Array) -
     return softmax(centred @ slopes - np.sum(means.T * slopes, axis=0) / 2 + np.log(counts), axis=1)
 
 
+def _one_hot_of_largest(logs: Array) -> Array:
+    """Each node's likeliest class. Classes that tie, as where no label reaches, share the node."""
+    return normalize(np.isclose(logs, logs.max(axis=1, keepdims=True)))
+
+
 def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
-    """Soft labels for all nodes: label spreading, corrected by a linear discriminant."""
+    """Labels for all nodes: label spreading, corrected by a linear discriminant."""
     logs, known = _graph_log_probabilities(index, labels), labels.any(axis=1, keepdims=True)
-    shares = np.where(known, labels, softmax(_SHARPNESS * logs, axis=1))
+    shares = np.where(known, labels, _one_hot_of_largest(logs))
     if nodes.shape[1] > _LINEAR_FEATURES:
         return shares
     centred = (nodes.toarray() if sp.issparse(nodes) else nodes) - nodes.mean(axis=0)
@@ -121,7 +124,7 @@ def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
         linear_logs = _DISCRIMINANT[0] * np.log(
             _discriminant_probabilities(centred, scatter, shares) + _DISCRIMINANT[1]
         )
-        shares = np.where(known, labels, softmax(_SHARPNESS * (logs + linear_logs), axis=1))
+        shares = np.where(known, labels, _one_hot_of_largest(logs + linear_logs))
     return shares
 
 

@@ -21,16 +21,12 @@ from .._linalg.arrays import (
 from .._protocol.parameters import assign
 from .._protocol.penalty import Context
 from .._protocol.simplices import Simplices
+from .._protocol.spaces import SMOOTHING
 
-# Tuned on six groups of 20newsgroups: the rounds of EM for naive Bayes on texts.
-_TEXT_ROUNDS = 12
-# Tuned on the same: the additive smoothing of each word.
-_SMOOTHING = 0.05
-# Tuned on the same: the total weight of all rows in the first round, relative to that of the
-# labelled rows. It then grows until each row has its full weight.
-_INITIAL_WEIGHT = 0.5
-# Fixed, as in `SeedWords`: a class's word distribution becomes a prior for its topic, worth this
-# many times the tokens that it was estimated from.
+# Tuned on six groups of 20newsgroups: the rounds of EM for naive Bayes.
+_ROUNDS = 12
+# Fixed, as in `SeedWords`: a class's distribution becomes a prior for its component, worth this
+# many times the rows that it was estimated from.
 _TARGET_WEIGHT_FACTOR = 20.0
 
 
@@ -65,23 +61,23 @@ def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
     labels = np.eye(size)[:, codes] * weights
     given, expected = labels @ unit_tf_idf(X, idf), 0.0
     used = np.minimum(n_containing + given.sum(axis=0), 1) + 1 / len(totals)
-    schedule = np.geomspace(
-        min(_INITIAL_WEIGHT * weights.sum() / context.n_samples, 1), 1, _TEXT_ROUNDS
-    )
+    # All the rows together start with the weight of the labelled ones, and grow to their full
+    # weight.
+    schedule = np.geomspace(min(weights.sum() / context.n_samples, 1), 1, _ROUNDS)
     if n_classes < size:  # start from the plain topics; spare ones act as unlabelled classes
         order = assign(-normalize(labels[:n_classes]) @ context.transform(X))
         expected = context.sum_rows(partial(_class_sums, idf, context.transform))[0][order]
         given = given * context.n_samples / size / max(labels.sum(axis=1).max(), 1) / 10 + given
-        schedule = np.ones(_TEXT_ROUNDS // 4)
+        schedule = np.ones(_ROUNDS // 4)
     for weight in schedule:
         counts = given + expected
         counts *= ratio(counts.sum() / size, counts.sum(axis=1, keepdims=True))  # equal totals
-        shares = partial(_class_probabilities, idf, np.log(normalize(counts + _SMOOTHING * used)))
+        shares = partial(_class_probabilities, idf, np.log(normalize(counts + SMOOTHING * used)))
         expected, tokens = context.sum_rows(partial(_class_sums, idf, shares))
         expected = weight * expected
-    counts = (given + expected)[:n_classes] + _SMOOTHING * used
+    counts = (given + expected)[:n_classes] + SMOOTHING * used
     # Convert from tf-idf to counts: split each word's corpus count by the classes' tf-idf shares.
-    all_classes = (given + expected).sum(axis=0) + size * _SMOOTHING * used
+    all_classes = (given + expected).sum(axis=0) + size * SMOOTHING * used
     # Good-Turing: the unseen words share a count equal to the number of words in just one document.
     unseen = 1 - np.minimum(n_containing, 1)
     n_single = np.maximum(1 - np.abs(n_containing - 1), 0).sum()
@@ -93,13 +89,8 @@ def spread_over_texts(context: Context) -> tuple[Array, Array, Callable | None]:
     return topics, rows, partial(_class_columns, n_classes, shares) if n_classes < size else None
 
 
-# Fixed: the rounds of EM for naive Bayes on categorical answers (latent classes).
-_ANSWER_ROUNDS = 12
 # Fixed: the pseudo-count that is added to each category.
 _ANSWER_COUNT = 0.5
-# Fixed: a class's distributions become a prior for its component, worth this many times the rows
-# that they were estimated from.
-_ANSWER_WEIGHT_FACTOR = 20.0
 
 
 def _answer_posteriors(components: Array, weights: Array, X: Sparse) -> Array:
@@ -127,7 +118,7 @@ def spread_over_answers(context: Context) -> tuple[Array, Array, None]:
     is_spare, given = np.arange(size) >= n_classes, (X.T @ labels).T
     # Raise the weight of the unlabelled rows gradually, or they would pull the classes away from
     # the labels.
-    schedule = np.geomspace(min(weights.sum() / context.n_samples, 1), 1, _ANSWER_ROUNDS)
+    schedule = np.geomspace(min(weights.sum() / context.n_samples, 1), 1, _ROUNDS)
     for weight in [0.0, *schedule]:
         weight = np.where(is_spare, 1, weight)
         components = context.space._estimated(given + weight[:, None] * counts, _ANSWER_COUNT)
@@ -136,4 +127,4 @@ def spread_over_answers(context: Context) -> tuple[Array, Array, None]:
             _answer_posteriors, components, normalize(sizes / np.maximum(weight, schedule[0]) + 1)
         )
         counts, rows = context.sum_rows(partial(_answer_counts, shares))
-    return components[:n_classes], _ANSWER_WEIGHT_FACTOR * sizes[:n_classes], None
+    return components[:n_classes], _TARGET_WEIGHT_FACTOR * sizes[:n_classes], None

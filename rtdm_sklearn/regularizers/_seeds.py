@@ -30,11 +30,9 @@ from ._base import (
 from ._seed_review import found_themes, review, seed_influence
 from ._spreading import Phrase, spread_seeds
 
-# Tuned on planted topics: the weight of the banned words' total probability in the penalty,
-# relative to the seeds' cross-entropy.
-_BAN_WEIGHT = 5.0
-# Tuned on the same: lam="auto" for the banned words' term, as a multiple of Context.unit.
-_BAN_LAM_UNITS = 11
+# Tuned on planted topics: the weight of the banned words' total probability in the penalty. It
+# multiplies a numeric lam, or for lam="auto", `Context.unit`.
+_BAN_WEIGHT = 10.0
 # Tuned on newsgroups and bbc_news: a list's target distribution acts as a prior of up to this many
 # pseudo-tokens for each token in the list's documents.
 _TARGET_WEIGHT_FACTOR = 20.0
@@ -197,7 +195,7 @@ class SeedWords(SimpleRegularizer):
             members=members,
             review=partial(review, lists.keys, seeds * (totals > 0)),
         )
-        bans = [(1.0, replace(ban, auto_lam=_BAN_LAM_UNITS * context.unit(ban))) for _, ban in bans]
+        bans = [(1.0, replace(ban, auto_lam=_BAN_WEIGHT * context.unit(ban))) for _, ban in bans]
         return replace(penalty, parts=[(1.0, pull), *bans]) if bans else pull
 
 

@@ -23,12 +23,6 @@ from .._protocol.penalty import Context
 _SEED_LABEL_WEIGHT = 0.4
 # Tuned on the same: the softmax temperature for the classifier's log-likelihood per token.
 _TEMPERATURE = 0.1
-# Tuned on the same: the pseudo-count of each seed in its own list's class.
-_SEED_COUNT = 5.0
-# Tuned on the same. Repeats of a word are correlated, so a document's counts are damped to count **
-# _COUNT_POWER * n_distinct_words ** _LENGTH_POWER.
-_COUNT_POWER = 0.4
-_LENGTH_POWER = -0.25
 # Tuned on the same: when the damping is undone at the end, no word is multiplied by more than this.
 _MAX_UNDAMPING = 1.5
 # Tuned on six rare subjects in 20newsgroups: if some topics have no list, the smoothing of the
@@ -58,9 +52,8 @@ class Spread(NamedTuple):
 
 
 def _damped(X: Sparse) -> Sparse:
-    """The counts, with repeated words and long documents weighted down; see `_COUNT_POWER`."""
-    damping = np.maximum(np.diff(X.indptr), 1) ** _LENGTH_POWER
-    return with_values(X, X.data**_COUNT_POWER * per_entry(X, damping))
+    """The counts' square roots, since repeats of a word are correlated."""
+    return with_values(X, np.sqrt(X.data))
 
 
 def _seed_labels(
@@ -68,7 +61,7 @@ def _seed_labels(
 ) -> Array:
     """Soft labels from the seed counts in excess of chance. A long document needs more seeds."""
     lengths = row_sums(X)[:, None]
-    hits = np.maximum(with_values(X, np.sqrt(X.data)) @ seeds.T - lengths * rates, 0)
+    hits = np.maximum(_damped(X) @ seeds.T - lengths * rates, 0)
     for place, columns, weight in phrases:
         hits[:, place] += weight * np.sqrt(X[:, columns].toarray().min(axis=1))
     labels = hits**2 / np.maximum(lengths / length, 1)
@@ -146,17 +139,13 @@ def spread_seeds(seeds: Array, phrases: list[Phrase], totals: Array, context: Co
     classes, n_rows, corpus = context.sum_rows(partial(_class_counts, labeller))
     count_scale = corpus.sum() / n_tokens  # the mean damped count per token
     corpus = corpus + 0.5 * count_scale
-    smoothing, seed_counts = (
-        count_scale * len(corpus) * normalize(corpus),
-        count_scale * _SEED_COUNT * seeds,
-    )
+    smoothing = count_scale * len(corpus) * normalize(corpus)
     classes += smoothing / 2
-    classes[:n_lists] += seed_counts
     members = partial(_memberships, labeller, classes, n_rows + 1 if has_free else 1.0, n_lists)
     counts, tokens = context.sum_rows(partial(_member_counts, members))
     # Undo the damping, word by word. The cap keeps down words that repeat heavily in a few
     # documents.
     undamping = np.minimum(count_scale * (totals + 0.5) / corpus, _MAX_UNDAMPING)
     smoothing *= _SMOOTHING_FACTOR if has_free else 1
-    topics = normalize((counts + seed_counts + smoothing) * undamping)
+    topics = normalize((counts + smoothing) * undamping)
     return Spread(topics, tokens / n_tokens, members if has_free else None)

@@ -25,13 +25,6 @@ from .moments import GaussianSubspace, find_subspace, signal_to_noise
 from .points import Points
 from .shapes import inverse_factors, spheres
 
-# Tuned on the paper's tasks: the most distinct pseudo-points. They share the weight ``n_pseudo``,
-# and did as well as 300 points.
-_PSEUDO_POINTS = 32
-# Tuned on the same data: the limit is this many points per component, if that exceeds
-# _PSEUDO_POINTS.
-_POINTS_PER_COMPONENT = 4
-
 
 class RealMoments(NamedTuple):
     """The real rows and their moments, as the pseudo-data loop needs them."""
@@ -55,18 +48,13 @@ class PseudoPoints(PseudoRows):
     ) -> None:
         self._points, subspace, centre, self._radius = real
         self._centre = centre
-        n_components, n_features = plain.components.shape
-        n_pairs = int(
-            min(n_pseudo, max(_PSEUDO_POINTS, _POINTS_PER_COMPONENT * n_components))
-            // (2 * n_components)
-        )
-        # The offsets come in pairs of opposite sign, so that at the start they move no mean.
-        noise = random.standard_normal((n_pairs * n_components, n_features))
-        self.start = np.vstack([noise, -noise]) if n_pairs else np.zeros_like(plain.components)
-        copies = len(self.start) // n_components
-        self._means = np.tile(plain.components - centre, (copies, 1))
+        # Each component has two points, which share its part of ``n_pseudo``. Their offsets have
+        # opposite signs, so that at the start they move no mean.
+        noise = random.standard_normal(plain.components.shape)
+        self.start = np.vstack([noise, -noise])
+        self._means = np.tile(plain.components - centre, (2, 1))
         self._deviation = np.sqrt(plain.weights @ plain["covariances"])
-        self._weights = np.tile(n_pseudo / copies * plain.weights, copies)
+        self._weights = np.tile(n_pseudo / 2 * plain.weights, 2)
         self._model, self._basis, self._real = model, subspace.basis, subspace.sketch._asdict()
         self._begin(model, self._real, self._basis, plain.components - centre)
 
@@ -90,7 +78,7 @@ class PseudoPoints(PseudoRows):
         return Block(self._centred(variables) + self._centre, self._weights)
 
     def moved_by(self, moves: Array) -> Array:
-        return self.start + np.tile(moves, (len(self.start) // len(moves), 1)) / self._deviation
+        return self.start + np.tile(moves, (2, 1)) / self._deviation
 
     def refresh(self, variables: Array) -> Parameters:
         pseudo = Points(0 * self._centre, 1.0, Block(self._centred(variables), self._weights))

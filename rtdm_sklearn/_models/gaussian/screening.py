@@ -303,9 +303,6 @@ def _screen(
     return MixtureScreening(rule, rows, points, centre, variance, n_rows, np.sqrt(squared_radius))
 
 
-# Tuned on planted data. Splitting even a single Gaussian raises the likelihood, which would
-# discourage merges. So this share of the split's entropy is subtracted from a merge's cost.
-_ENTROPY_SHARE = 0.8
 # Tuned on planted data, as (a, b): dropping a subcluster of n far rows as outliers costs at least a
 # * (n - 1)^2 / (n + b) nats for each feature.
 _DROP_COST = (3.0, 4.0)
@@ -338,8 +335,10 @@ def _merge_or_drop_cost(
     The first ``n_near`` subclusters are near, and cannot be dropped.
     """
     sizes, n_features = merging.subclusters.counts, merging.subclusters.means.shape[1]
+    # Splitting even a single Gaussian raises the likelihood, by about the entropy of the split.
+    # That would discourage merges, so it is subtracted from their cost.
     entropy = xlogy(counts, counts) - xlogy(sizes, sizes) - xlogy(sizes[i], sizes[i])
-    costs = spherical_merge_cost(priors, merging, i, counts, squares) - _ENTROPY_SHARE * entropy
+    costs = spherical_merge_cost(priors, merging, i, counts, squares) - entropy
     is_near = np.arange(len(sizes)) < n_near
     # A tiny near subcluster must not absorb far rows, which could then not be dropped.
     near_counts, far_counts = (sizes[i], sizes) if is_near[i] else (sizes, sizes[i])

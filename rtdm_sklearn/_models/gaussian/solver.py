@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..._data.rows import Rows
-from ..._fit.em import best_run
+from ..._fit.em import TRIAL_ROUNDS, best_run
 from ..._linalg.arrays import Array, convert_covariances, normalize
 from ..._protocol.model import recover
 from ..._protocol.parameters import NotIdentified, Parameters
@@ -30,18 +30,9 @@ from .shapes import as_shape, count_parameters, make_parameters, per_component, 
 # Tuned on planted data and the paper's figure 1: a direction of the basis is weak if its
 # `signal_to_noise` is below this.
 _WEAK_SIGNAL = 2.0
-# Tuned on the same data: a direction is clear if its `signal_to_noise` is above this.
-_CLEAR_SIGNAL = 3.0
 # Tuned on the same data: EM's fit replaces the moments' if its log-likelihood is higher by this
 # many nats per parameter (when a direction is weak) or per row (when far rows form a cluster).
 _DECISIVE_GAIN = 0.25
-# Tuned on unscaled benchmark tables: the most rounds of EM in a `RoughFit`.
-_ROUGH_ROUNDS = 6
-# Tuned on the same data: a `RoughFit` stops once a round gains fewer nats per row than this.
-_ROUGH_TOLERANCE = 2e-3
-# Tuned on the same data: all further rounds are expected to gain at most this times the last
-# round's gain.
-_GAIN_AHEAD = 10
 
 
 @dataclass(frozen=True)
@@ -108,7 +99,7 @@ class MixtureSolver(Solver[MixtureData]):
         found = em._replace(shape="spherical").calibrate(
             spheres(means + data.centre, weights, variances)
         )
-        clear = size == 1 or signal[0] > _CLEAR_SIGNAL
+        clear = size == 1 or signal[0] > _WEAK_SIGNAL
         return InitialFit(replace(data, has_clear_signal=clear, signal=signal), found.sorted())
 
     def initial_fit(self, data: MixtureData) -> InitialFit:
@@ -216,12 +207,12 @@ class MixtureSolver(Solver[MixtureData]):
         em, scores = self._em(data), [-np.inf]
         start = starts.fitted_to_observed(data, start) if data.has_gaps else start
         found = em.unshrunk_step(self._in_model_shape(*start.values()))[0]
-        for _ in range(_ROUGH_ROUNDS - 1):
+        for _ in range(TRIAL_ROUNDS - 1):
             found, score = em.unshrunk_step(found)
             scores.append(score)
-            if (gain := abs(scores[-1] - scores[-2])) < _ROUGH_TOLERANCE * data.count:
+            if (gain := abs(scores[-1] - scores[-2])) < self.model.tolerance * data.count:
                 break
-        return RoughFit(found, score, _GAIN_AHEAD * gain)
+        return RoughFit(found, score, gain)
 
     def has_collapsed(self, data: MixtureData, parameters: Parameters) -> bool:
         if self._shape != "spherical" or data.columns is None:  # the other shapes have floors

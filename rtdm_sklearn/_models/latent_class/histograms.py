@@ -24,11 +24,9 @@ _LOG_OFFSETS = np.array([1e3, 0.3, 0.03, 1e-3])
 # Fixed: the candidate weights of the Gaussian curve as a prior on a histogram, counted in rows.
 _CURVE_WEIGHT_GRID = np.geomspace(3, 1e6, 12)
 # Tuned on penguins and heart_cleveland: the weight, in rows, of the pooled within-class variance in
-# each class's variance.
-_POOLED_WEIGHT = 15.0
-# Tuned on the same data: the weight, in rows, of the whole column's histogram in each class's
-# curve. It keeps one outlying value from ruling a class out.
-_MIXING_WEIGHT = 1.0
+# each class's variance, and of the whole column's histogram in each class's curve. The latter keeps
+# one outlying value from ruling a class out.
+_PRIOR_ROWS = 1.0
 # Derived: a Gaussian curve has a mean and a variance.
 CURVE_PARAMETERS = 2
 
@@ -79,7 +77,7 @@ class Histograms(Simplices):
         The scales are averaged by their likelihoods, which all classes of a column share.
         """
         space, (lower, middles, upper) = self._numeric, self._log_scaled
-        is_inlier, pooling = np.ones(counts.shape, bool), np.full(counts.shape, _POOLED_WEIGHT)
+        is_inlier, pooling = np.ones(counts.shape, bool), np.full(counts.shape, _PRIOR_ROWS)
         for span, segments in self._segmented_columns:
             is_inlier[:, span] = inlier_bins(counts[:, span], segments)
             # A class with almost no rows near the column's fullest bin does not use the pooled
@@ -96,8 +94,8 @@ class Histograms(Simplices):
         # Mix in the whole column's histogram, but with almost no weight on bins that are outliers
         # for the class, since those would move a small class's mean.
         marginal = (counts.sum(axis=0) + 0.5) * np.where(is_inlier, 1, 1 / (1 + counts.sum()))
-        curves = (rows * curves + _MIXING_WEIGHT * marginal / space.totals(marginal)) / (
-            rows + _MIXING_WEIGHT
+        curves = (rows * curves + _PRIOR_ROWS * marginal / space.totals(marginal)) / (
+            rows + _PRIOR_ROWS
         )
         scores = space.sums(np.sum(counts * np.log(curves), axis=1))
         return np.sum(space.repeated(softmax(scores, axis=0))[:, None] * curves, axis=0)

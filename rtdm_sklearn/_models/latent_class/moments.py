@@ -17,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 from autograd.tracer import getval
 
-from ..._linalg.arrays import Array, chunks
+from ..._linalg.arrays import SOFT_CLIP_WIDTH, Array, chunks
 from ..._linalg.tensor import RANK_TOLERANCE, outer_sum, sum_axis_placements
 from ..._protocol.model import Decomposer
 from ..._protocol.parameters import NotIdentified
@@ -26,9 +26,6 @@ from ..._protocol.simplices import Simplices
 # Derived, as (a, b): with J questions, the diagonal blocks are completed in a + b // J rounds. Each
 # round multiplies their error by about 3 / J, or by more if a few questions dominate.
 _FILL_ROUNDS = (5, 100)
-# Tuned on planted tables: the width s in (x + sqrt(x^2 + s^2)) / 2, a smooth max(x, 0), in standard
-# errors of the count x.
-_CLIP_WIDTH = 0.25
 # Fixed, to bound memory: the most elements in one temporary array.
 _MAX_ELEMENTS = 1 << 22
 
@@ -164,7 +161,7 @@ def recover(
     # Make the counts positive by a smooth max(x, 0), since clipping would give a zero gradient.
     # Relative to the counts, both its width and the pseudo-count vanish as the rows grow many.
     counts = n_rows / n_classes * answers
-    counts = (counts + anp.sqrt(counts**2 + _CLIP_WIDTH**2 * (first + 1) / n_classes)) / 2
+    counts = (counts + anp.sqrt(counts**2 + SOFT_CLIP_WIDTH**2 * (first + 1) / n_classes)) / 2
     # Rescale so that the weighted mean of the classes matches the observed category frequencies,
     # which are less noisy than the higher moments.
     found = counts / space.totals(counts)

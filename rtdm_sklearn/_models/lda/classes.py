@@ -35,10 +35,10 @@ from ..._linalg.arrays import (
 _MIN_CLASS_ROWS = 3
 # Tuned on three systematic reviews, bbc_news and newsgroups: the offset in log(share + offset).
 _SHARE_OFFSET = 0.1
-# Tuned on the same data: the Gaussian prior and the lower bounds of the two stacking weights. Each
-# pair is (weight of the log share, weight of Rocchio's score). The prior deviation for Rocchio's
-# score is multiplied by the error rate of the shares alone.
-_PRIOR_MEANS, _PRIOR_DEVIATIONS, _LOWER_BOUNDS = np.array([[0.5, 0], [0.5, 170], [0.03, 0]])
+# Tuned on the same data: the Gaussian prior of the two stacking weights. Each pair is (weight of
+# the log share, weight of Rocchio's score). The prior deviation for Rocchio's score is multiplied
+# by the error rate of the shares alone.
+_PRIOR_MEANS, _PRIOR_DEVIATIONS = np.array([[0.5, 0], [0.5, 170]])
 
 
 def _features(idf: Array, counts: Sparse) -> Sparse:
@@ -71,8 +71,7 @@ def _stacking_weights(scores: Array, labels: Array) -> Array:
         value = np.sum((weights - prior_mean) ** 2) / 2 - np.sum(labels * logs)
         return value, weights - prior_mean + np.tensordot(scores, slopes, 2)
 
-    bounds = [(least, None) for least in _LOWER_BOUNDS / deviations]
-    return deviations * minimize(loss, prior_mean, jac=True, bounds=bounds, tol=1e-12).x
+    return deviations * minimize(loss, prior_mean, jac=True, bounds=[(0, None)] * 2, tol=1e-12).x
 
 
 def learn_classifier(labelled: Labelled, shares: Array, rows: Rows) -> dict[str, Array] | None:

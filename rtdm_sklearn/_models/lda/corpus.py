@@ -11,8 +11,9 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._linalg.arrays import Array, normalize
 from ..._protocol.solver import Data
+from ..._protocol.spaces import SMOOTHING
 from .em import CarriedCounts, EMBlock, EMInput
-from .moments import SMOOTHING, TopicSubspace
+from .moments import TopicSubspace
 from .screening import CorpusScreening, Removed, Screened
 
 

@@ -23,36 +23,21 @@ from ..._linalg.arrays import Array, normalize, ratio
 from ..._protocol.parameters import Parameters
 from ..._protocol.prior import MAX_TARGET_WEIGHT, MStepPrior, PseudoObservations, has_target
 from ..._protocol.solver import Round
-from ..._protocol.spaces import Simplex
+from ..._protocol.spaces import SMOOTHING, Simplex
 from ..._protocol.stream import Summary, check_version
 from .inference import assign_tokens
 from .kernels import cut, kernels, useful_threads
 from .moments import topic_parameters
 
-# Tuned on bbc_news, kos, ap and 20newsgroups: the least mass of the corpus source, as a share of
-# the uniform source's.
-_CORPUS_SHARE = 0.25
-# Tuned on the same data: the least mass of the uniform source, for each word that occurs in the
-# corpus.
-_MIN_WORD_COUNT = 0.04
-# Tuned on the same data: the share by which the score overrates a topic's real counts against its
+# Tuned on four corpora: the share by which the score overrates a topic's real counts against its
 # prior. That bias arises because a left-out entry has still influenced the topics to which the
 # other tokens of its word were assigned.
 _SCORE_BIAS = 0.3
 # Tuned on stackoverflow and the opioids review. The score's bias is largest in short documents, so
-# the corpus source's least mass rises by this / (mean document length) for each word in use.
+# the corpus source's least mass is this / (mean document length) for each word in use.
 _SHORT_DOCUMENT_COUNT = 0.8
 # Tuned on planted topics: _SCORE_BIAS is halved when a topic has this many tokens per word in use.
 _BIAS_FADE_TOKENS = 10.0
-# Tuned on two systematic reviews and on halves of bbc_news and 20newsgroups: the count added to
-# both the numerator and the denominator of a word's shift.
-_SHIFT_COUNT = 2.0
-# Tuned on the same data: each target's mass is pulled towards the median of all targets. The pull
-# counts as this many documents' tokens, for a mass (below, above) the median.
-_POOLING_ROWS = (0.1, 0.3)
-# Tuned on the same data: the initial mass of the target and of the shifted target, each as a share
-# of an average topic's tokens.
-_FIRST_SHARE = 0.05
 # Fixed: a fixed-point step multiplies a mass by a ratio, clipped to between 1 / this and this.
 _LARGEST_STEP = 4.0
 # Fixed: the clipped ratio is raised to this power, to converge faster.
@@ -68,10 +53,8 @@ _LATE_DECAY = 0.9
 # Fixed: the rounds of inference that give the documents' initial topic shares.
 _FIRST_ROUNDS = 3
 # Tuned on the benchmark corpora. The documents' shares converge more slowly than the topics, so
-# each round extrapolates them by _MOMENTUM times their last change. No share falls below
-# _MIN_KEPT_FRACTION of its value.
+# each round extrapolates them by _MOMENTUM times their last change.
 _MOMENTUM = 0.8
-_MIN_KEPT_FRACTION = 0.3
 # Tuned on the benchmark corpora: for EM to have converged, the topics' squared change in a round
 # must be under this times their sampling variance.
 _TOPIC_TOLERANCE = 0.03
@@ -122,7 +105,7 @@ class TopicPrior(NamedTuple):
     word_totals: Array  # (D,) each word's tokens in the corpus
     row_size: float  # the mean tokens in a document
     target: Array  # (D, K), or (1, K) of zeros
-    shift: Array  # (D,) 1 / (tokens that the targets expect + _SHIFT_COUNT); see `_factors`
+    shift: Array  # (D,) 1 / (tokens that the targets expect + 1); see `_factors`
     given: Array  # (D, K) or (1, K): pseudo-counts whose mass is not learned
 
     @property
@@ -131,8 +114,8 @@ class TopicPrior(NamedTuple):
 
     @property
     def _factors(self) -> Array:
-        """(D, 1) each word's shift: its count in the corpus over the count the targets expect."""
-        return ((self.word_totals + _SHIFT_COUNT) * self.shift)[:, None]
+        """(D, 1) each word's shift: (its count + 1) / (the count that the targets expect + 1)."""
+        return ((self.word_totals + 1) * self.shift)[:, None]
 
     @property
     def rates(self) -> Array:
@@ -193,7 +176,7 @@ class _RowState(NamedTuple):
             return self.assigned
         moved = (1 + _MOMENTUM) * self.assigned
         moved -= _MOMENTUM * self.previous
-        np.maximum(moved, _MIN_KEPT_FRACTION * self.assigned, out=moved)
+        np.maximum(moved, 0, out=moved)
         ones = np.ones(moved.shape[1])
         moved *= ratio(self.assigned @ ones, moved @ ones)[:, None]
         return moved
@@ -251,21 +234,18 @@ def _step(ratios: Array) -> Array:
 
 def _min_uniform(word_totals: Array) -> float:
     """The least mass of the uniform source."""
-    return _MIN_WORD_COUNT * float(np.minimum(word_totals, 1).sum())
+    return SMOOTHING * float(np.minimum(word_totals, 1).sum())
 
 
-def _target_masses(old: Array, explained: Array, own_rate: Array, row_size: float) -> Array:
+def _target_masses(old: Array, explained: Array, own_rate: Array) -> Array:
     """(2, topics with a target) the next masses of the target and the shifted target.
 
     ``explained`` are the tokens that those two sources explain; ``own_rate`` is as in
     `_learn_masses`.
     """
     total, explained = old.sum(axis=0), explained + 1e-9
-    excess = row_size * np.log(total / np.median(total))
-    gains = explained.sum(axis=0) + _POOLING_ROWS[0] * np.maximum(-excess, 0)
-    losses = total * own_rate + _POOLING_ROWS[1] * np.maximum(excess, 0)
     split = old * _step((explained / explained.sum(axis=0) * total / old) ** _SPLIT_POWER) + 1e-9
-    return total * _step(gains / losses) * split / split.sum(axis=0)
+    return total * _step(explained.sum(axis=0) / (total * own_rate)) * split / split.sum(axis=0)
 
 
 def _learn_masses(
@@ -297,7 +277,7 @@ def _learn_masses(
         rest_rate /= rest + 1e-300
         step = _step(ratio(by_source[:TARGET].sum(), masses[:TARGET].sum(axis=0) @ rest_rate))
         uniform = max(min(step * masses[UNIFORM, 0], cap), _min_uniform(prior.word_totals))
-        least = _CORPUS_SHARE * uniform + _SHORT_DOCUMENT_COUNT * n_used / prior.row_size
+        least = _SHORT_DOCUMENT_COUNT * n_used / prior.row_size
         corpus = masses[CORPUS, 0] * _step(
             ratio(by_source[CORPUS].sum(), masses[CORPUS] @ rest_rate)
         )
@@ -306,9 +286,7 @@ def _learn_masses(
         # Targets get only half the correction for _SCORE_BIAS. The correction raises masses, and
         # too much mass does more harm in a target than in the smoothing.
         own_rate /= 1 + bias / 2
-        new = _target_masses(
-            masses[TARGET:, active], by_source[TARGET:, active], own_rate[active], prior.row_size
-        )
+        new = _target_masses(masses[TARGET:, active], by_source[TARGET:, active], own_rate[active])
         masses[TARGET:, active] = new / np.maximum(new.sum(axis=0) / cap, 1)
     step_size = np.full((4, 1), read.sum() / tokens.sum())
     step_size[TARGET:] *= _LATE_DECAY ** max(state.n_rounds - _FULL_STEPS, 0)
@@ -326,7 +304,7 @@ def _with_targets(prior: TopicPrior, known: MStepPrior, tokens: Array, topics: A
     expected = prior.target @ tokens + tokens[free] @ topics[free]
     masses, totals = prior.masses.copy(), prior.masses[TARGET:].sum(axis=0)
     masses[TARGET:] *= ratio(np.clip(totals, *known.learned_bounds), totals)
-    return prior._replace(masses=masses, shift=1 / (expected + _SHIFT_COUNT), given=given)
+    return prior._replace(masses=masses, shift=1 / (expected + 1), given=given)
 
 
 def _initial_prior(
@@ -340,7 +318,7 @@ def _initial_prior(
     """The prior before any mass is learned. A ``smoothing`` of None is to be learned too."""
     masses, none = np.zeros((4, n_topics)), np.zeros((1, n_topics))
     if smoothing is None:
-        masses[:TARGET] = _min_uniform(word_totals) * np.c_[[1, _CORPUS_SHARE]]
+        masses[:TARGET] = _min_uniform(word_totals)
     else:
         masses[UNIFORM] = smoothing * smoothing_weights.sum()
     prior = TopicPrior(
@@ -349,7 +327,8 @@ def _initial_prior(
     if target is None:
         return prior
     targeted, unknown = has_target(target), np.isnan(target)
-    masses[TARGET:, targeted] = _FIRST_SHARE * word_totals.sum() / n_topics
+    # The target and the shifted target together start with as much mass as an average topic.
+    masses[TARGET:, targeted] = word_totals.sum() / n_topics / 2
     # A word that a target lacks starts at the mean count of such words. The shift then adjusts it.
     filling = np.where(
         unknown,
@@ -450,7 +429,7 @@ def em_round(em_input: EMInput, last: Round, known: MStepPrior, smoothing: float
         prior.shift,
     )
     tables += (em_input.validation_word_weights,)
-    step = partial(_e_step, (*tables, _SHIFT_COUNT, np.vstack([prior.rates, state.totals, alphas])))
+    step = partial(_e_step, (*tables, np.vstack([prior.rates, state.totals, alphas])))
     (score, found, exposure, by_source), documents = em_input.blocks.sweep(step, state.documents)
     read, scored = np.ones(len(found)) @ found, em_input.validation_word_weights @ found
     if em_input.damping.min() < 1:

@@ -19,7 +19,7 @@ from ..._linalg.arrays import Array, normalize, per_entry, row_sums, with_values
 from ..._protocol.parameters import Parameters
 from ..._protocol.prior import MStepPrior, has_target
 from ..._protocol.solver import Description, InitialFit, Round, Start
-from ..._vectors.groups import Neighbourhood, group_probabilities
+from ..._vectors.groups import GROUP_SMOOTHING, Neighbourhood, group_probabilities
 from ..._vectors.rows import mean_vector, unit
 from ..._vectors.words import word_targets
 from ...exceptions import DataWarning
@@ -36,10 +36,7 @@ _VALIDATION_ENTRIES = 10_000
 _WEIGHT_ROUNDS = 8
 # Fixed: the (lowest, highest) number of pseudo-tokens that `_vector_weight` returns.
 _BOUNDS = (0.1, 1000.0)
-# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow: the pseudo-counts per word, on
-# average, that smooth a group's word counts into its initial topic.
-_INITIAL_SMOOTHING = 0.2
-# Tuned on the same corpora. A long text's words are correlated, so their count overstates their
+# Tuned on four corpora. A long text's words are correlated, so their count overstates their
 # evidence. In `guided_shares`, the vector gets at least this many pseudo-tokens per real token.
 _MIN_VECTOR_SHARE = 0.7
 
@@ -64,7 +61,7 @@ def centres_by_words(parameters: Parameters, block: Block) -> Array:
 
 def _smoothed(counts: Array) -> Array:
     """(K, D) ``counts`` plus pseudo-counts in proportion to the corpus's word frequencies."""
-    return counts + _INITIAL_SMOOTHING * counts.shape[1] * normalize(counts.sum(axis=0) + 1)
+    return counts + GROUP_SMOOTHING * counts.shape[1] * normalize(counts.sum(axis=0) + 1)
 
 
 def _vector_weight(

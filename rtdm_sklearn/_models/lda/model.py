@@ -12,14 +12,13 @@ from autograd.tracer import getval
 
 from ..._data.arguments import check_auto_or_real, check_flag
 from ..._data.rows import LocalRows
-from ..._linalg.arrays import Array, Sparse, normalize, row_dots, row_sums
+from ..._linalg.arrays import SOFT_CLIP_WIDTH, Array, Sparse, normalize, row_dots, row_sums
 from ..._linalg.autodiff import Linearized, with_pull_back
 from ..._protocol.model import Decomposer, MomentModel
 from ..._protocol.parameters import Parameters
-from ..._protocol.spaces import Simplex
+from ..._protocol.spaces import SMOOTHING, Simplex
 from .inference import log_likelihoods, topic_shares
 from .moments import (
-    SMOOTHING,
     Documents,
     TopicSketch,
     dense_sketch,
@@ -28,9 +27,6 @@ from .moments import (
     topic_parameters,
 )
 
-# Tuned on planted data and bbc_news: the width over which `make_positive` smooths max(x, 0), in
-# standard errors of a topic's entry.
-_SMOOTH_WIDTH = 0.25
 # Fixed: a floor on the square root of a topic's weight, to avoid division by zero.
 _SMALLEST_ROOT = 1e-4
 # The extra parameters of a model that was fitted with text vectors; see `guided`.
@@ -95,7 +91,7 @@ class TopicModel(MomentModel):
         weights = roots**2 / anp.sum(roots**2)
         # The widths and the added counts both shrink as 1 / tokens, so that their bias vanishes.
         one_count = size / getval(sketch.tokens[0])
-        widths = _SMOOTH_WIDTH**2 * one_count * mean + 1e-40
+        widths = SOFT_CLIP_WIDTH**2 * one_count * mean + 1e-40
         topics = make_positive(rows * (1 / roots)[:, None], widths, weights, mean)
         added = (
             one_count

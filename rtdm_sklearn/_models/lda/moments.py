@@ -24,8 +24,6 @@ from ..._protocol.spaces import PSEUDO_LENGTH
 from ..._utils.progress import Track, untracked
 from .kernels import Tiled, cut, numba_is_running
 
-# Tuned on the benchmark corpora: the counts added to every word of every topic, by default.
-SMOOTHING = 0.05
 # Fixed, to bound memory: the most elements in one temporary array when `word_spectrum` forms the
 # whole second moment. Such an array has a row for every word, used or not.
 _WIDE_BLOCK = 1 << 24

@@ -18,9 +18,9 @@ import numpy as np
 from ..._data.rows import Block, DownweightedRows, Rows
 from ..._linalg.arrays import Array, Sparse, ramp, ratio, row_projections, row_sums, with_values
 from ..._protocol.solver import Warnings
-from ..._protocol.spaces import PSEUDO_LENGTH
+from ..._protocol.spaces import PSEUDO_LENGTH, SMOOTHING
 from ...exceptions import DataWarning
-from .moments import SMOOTHING, Documents
+from .moments import Documents
 
 # Tuned on the benchmark corpora: the most tokens that a row adds to the reference word frequencies.
 _MAX_ROW_TOKENS = 1000

@@ -19,7 +19,7 @@ from ..._protocol.model import Decomposer, recover
 from ..._protocol.parameters import NotIdentified, Parameters
 from ..._protocol.prior import NO_PRIOR, MStepPrior
 from ..._protocol.solver import Description, InitialFit, Round, Solver, Start, WarmStart, Warnings
-from ..._protocol.spaces import Scale
+from ..._protocol.spaces import SMOOTHING, Scale
 from ..._utils.progress import Track, untracked
 from ...exceptions import IdentifiabilityWarning
 from .corpus import Corpus, corpus
@@ -29,7 +29,6 @@ from .inference import topic_tokens
 from .kernels import kernels
 from .model import TopicModel
 from .moments import (
-    SMOOTHING,
     Documents,
     TopicSubspace,
     dirichlet_moments,
@@ -151,9 +150,7 @@ class TopicSolver(Solver[Corpus]):
         size = self.model.n_components
         # With two topics, the tensor has too few entries for `misfit` to determine alpha0.
         misfit_of = partial(misfit, subspace, size) if subspace and size > 2 else None
-        return choose_alpha0(
-            lambda alpha0: scores(data, [candidate(alpha0)], blocks)[0], misfit_of, data.n_samples
-        )
+        return choose_alpha0(lambda alpha0: scores(data, [candidate(alpha0)], blocks)[0], misfit_of)
 
     def _resolved_model(self, data: Corpus, alpha0: float) -> TopicModel:
         """The model, with the values chosen from the data in place of "auto"."""
@@ -317,12 +314,6 @@ class TopicSolver(Solver[Corpus]):
 _ALPHA0_RANGE = (0.03, 30.0)
 # Tuned on planted data: a smaller difference in log-likelihood per token is too small to trust.
 _SCORE_TOLERANCE = 1e-3
-# Tuned on the same data: above this alpha0, the likelihood is so biased that `choose_alpha0`
-# prefers the value of least `misfit`.
-_LARGE_ALPHA0 = 2.0
-# Tuned on the same data: with this many rows, `choose_alpha0` weighs the likelihood and `misfit`
-# equally.
-_EQUAL_WEIGHT_ROWS = 40_000
 
 
 def _minimum(loss: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
@@ -349,9 +340,9 @@ def misfit(subspace: TopicSubspace, size: int, alpha0: float) -> float:
 
 
 def choose_alpha0(
-    score: Callable[[float], float], misfit: Callable[[float], float] | None, n_rows: float
+    score: Callable[[float], float], misfit: Callable[[float], float] | None
 ) -> float:
-    """The alpha0 of highest ``score``, moved towards that of least ``misfit`` if it scores as well.
+    """The alpha0 of highest ``score``, or a nearby one of least ``misfit`` if that scores as well.
 
     The score (the likelihood) is reliable on any data, but biased, most of all when documents mix
     many topics. The misfit has no bias if the data follow the model, but is noisy, and means little
@@ -360,9 +351,5 @@ def choose_alpha0(
     likeliest = _minimum(lambda alpha0: -score(alpha0), *_ALPHA0_RANGE, 0.05)
     if misfit is None:
         return likeliest
-    misfit_weight = 1.0 if likeliest > _LARGE_ALPHA0 else n_rows / (n_rows + _EQUAL_WEIGHT_ROWS)
-    moved = (
-        likeliest ** (1 - misfit_weight)
-        * _minimum(misfit, likeliest / 2, likeliest * 2, 0.005) ** misfit_weight
-    )
+    moved = _minimum(misfit, likeliest / 2, likeliest * 2, 0.005)
     return moved if score(moved) > score(likeliest) - _SCORE_TOLERANCE else likeliest

@@ -165,7 +165,6 @@ def count_tokens(
     word_totals: Array,
     shift: Array,
     validation_word_weights: Array,
-    shift_count: float,
     by_topic: Array,
     assigned: Array,
     word_tokens: Array,
@@ -201,9 +200,7 @@ def count_tokens(
             for k in range(0, width, WIDTH):
                 targets = read(target, word * (len(target) > 1), k)
                 shifted = targets * read(by_topic, 3, k) * shift[word]
-                fixed = (
-                    read(by_topic, 0, k) + targets * read(by_topic, 2, k) + shifted * shift_count
-                )
+                fixed = read(by_topic, 0, k) + targets * read(by_topic, 2, k) + shifted
                 rate = read(by_topic, 1, k) + shifted
                 totals, prior = maximum(read(by_topic, 4, k), 1e-300), read(by_topic, 5, k)
                 smoothed, last = read(topics, word, k) * totals, read(word_factors, word, k)
@@ -247,7 +244,7 @@ def count_tokens(
                 write(word_tokens, word, k, counted)
                 write(exposure, word, k, exposed)
                 targets = read(target, word * (len(target) > 1), k)
-                shifted = targets * shift[word] * (by_others + shift_count * flat)
+                shifted = targets * shift[word] * (by_others + flat)
                 for source, term in enumerate((flat, by_others, targets * flat, shifted)):
                     store(sources, source * width + k, load(sources, source * width + k) + term)
     for row in range(len(masses)):

@@ -92,7 +92,6 @@ def count_tokens(
     word_totals: Array,
     shift: Array,
     validation_word_weights: Array,
-    shift_count: float,
     by_topic: Array,
     assigned: Array,
     word_tokens: Array,
@@ -140,7 +139,7 @@ def count_tokens(
             targets = target[word]
             shifted = targets * rates[3] * shift[word, None]
             rate = each(rates[1] + shifted)
-            floor = each(rates[0] + targets * rates[2] + shifted * shift_count)
+            floor = each(rates[0] + targets * rates[2] + shifted)
             floor += others[:, None] * rate
             own += left_out[:, None] * rate
         else:
@@ -162,7 +161,7 @@ def count_tokens(
         weighted *= each(validation_word_weights[word])
         by_source[:2] += by_topic[:2] * (np.array([weighted, weighted * others]) @ ratios)
         if len(target) > 1:
-            factors = np.array([weighted, weighted * (others + shift_count) * each(shift[word])])
+            factors = np.array([weighted, weighted * (others + 1) * each(shift[word])])
             by_source[2:] += by_topic[2:4] * (factors @ (ratios * each(targets)))
     return scored
 
