@@ -10,7 +10,7 @@ from .._protocol.model import shares
 from .._protocol.parameters import NotIdentified
 from .._protocol.penalty import Context, Penalty
 from ..exceptions import RegularizerWarning
-from .loop import SHORT_LOOP, optimize_pseudo_data
+from .loop import INTERVAL, optimize_pseudo_data
 from .plain import PlainFit
 from .plan import Plan, make_plan
 from .refine import run_em
@@ -49,12 +49,12 @@ def run_loop(request: Request, plan: Plan) -> Result:
     (objective, expect), settings = plan.loop, request.settings
     # EM goes on to the posterior mode, so the loop's last steps would be wasted. But a numeric
     # n_pseudo bounds EM by what the loop can reach, so then the loop must converge.
-    is_short = plan.em.runs and not request.n_pseudo_is_set and settings.max_iter > SHORT_LOOP
+    is_short = plan.em.runs and not request.n_pseudo_is_set and settings.max_iter > INTERVAL
     result = optimize_pseudo_data(
         request.plain,
         request.bound,
         objective._replace(lam=plan.strength * objective.lam),
-        replace(settings, max_iter=SHORT_LOOP) if is_short else settings,
+        replace(settings, max_iter=INTERVAL) if is_short else settings,
         expected=expect(plan.strength) if expect else None,
         # A term without a target rightly moves the fit away from the expected components.
         may_backtrack=plan.em.objective is None,

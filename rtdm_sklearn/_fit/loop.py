@@ -26,11 +26,9 @@ from .result import Result, Settings, Step
 # Fixed, as documented under tol: the number of steps over which the fall in the loss is measured.
 # The loop also stops after this many refreshes in a row without a better loss.
 _WINDOW = 5
-# Tuned on the benchmark corpora: the most steps between two refreshes.
-_INTERVAL = 25
-# Fixed, as documented under max_iter: the most steps of a loop that need not converge, because it
-# only tries a strength, or gives EM a start.
-SHORT_LOOP = 15
+# Tuned on the benchmark corpora: the most steps between two refreshes. A loop that need not
+# converge, because it only tries a strength or gives EM a start, takes one such interval.
+INTERVAL = 15
 # Fixed, as documented under tol: the tolerance on the components' movement is this times tol.
 _MOVE_TOL_FACTOR = 0.2
 # Tuned on the two systematic-review corpora: if the loop ends far from the components that the
@@ -85,7 +83,7 @@ class _Loop:
         convergence = ConvergenceCheck(
             self.first.components, _MOVE_TOL_FACTOR * settings.tol, exact.components
         )
-        interval, since_refresh, n_misses = _INTERVAL, 0, 0
+        interval, since_refresh, n_misses = INTERVAL, 0, 0
         for step in steps:
             before, kept = adam.point.loss, adam.step()
             point, since_refresh = adam.point, since_refresh + 1
@@ -104,7 +102,7 @@ class _Loop:
                 # basis was much lower than the exact loss. Otherwise double it.
                 error = adam.point.loss - point.loss
                 stale = error > max((exact.loss - point.loss) / 2, 10 * negligible)
-                interval = max(interval // 2, 3) if stale else min(2 * interval, _INTERVAL)
+                interval = max(interval // 2, 3) if stale else min(2 * interval, INTERVAL)
                 exact, since_refresh = adam.point, 0
                 # Only refreshed iterates can be returned, so stop if their loss is not improving.
                 n_misses = n_misses + 1 if exact.loss > record - negligible else 0

@@ -18,7 +18,7 @@ from .._protocol.prior import MStepPrior, scaled
 from .._protocol.solver import Data, Round, Solver
 from .em import EMRun
 from .folds import FIRST_ROUNDS, STEP, Folds, Z
-from .loop import SHORT_LOOP, optimize_pseudo_data
+from .loop import INTERVAL, optimize_pseudo_data
 from .m_step import Objective, PenalizedStep
 from .plain import PlainFit
 from .request import Request
@@ -74,7 +74,7 @@ class _Fold:
                 self._request.settings,
                 warm_start=variables,
                 random=np.random.RandomState(0),
-                max_iter=min(self._request.settings.max_iter, SHORT_LOOP),
+                max_iter=min(self._request.settings.max_iter, INTERVAL),
             )
             result = optimize_pseudo_data(self._plain, self._request.bound, own, settings)
             return _FoldFit(result.parameters, start, result.variables)

@@ -28,11 +28,7 @@ from .usage import sample_by_hash
 
 # Fixed: the sample from which languages are detected, as (texts, characters read from each).
 _SAMPLE = (1000, 2000)
-# Tuned on the English corpora: min_df="auto" rises by 1 for each this many tokens in the corpus.
-_TOKENS_PER_MIN_DF_STEP = 20_000
-# Tuned on the same corpora: the range of min_df="auto", before `_MIN_TOKENS_KEPT` can lower it.
-_AUTO_MIN_DF_RANGE = (2, 5)
-# Tuned on stackoverflow and banking77: min_df="auto" is lowered until the vocabulary keeps enough
+# Tuned on stackoverflow and banking77: min_df="auto" is 2 only if the vocabulary then keeps enough
 # tokens. Either of these is enough: (fraction of all tokens, mean tokens per text).
 _MIN_TOKENS_KEPT = (2 / 3, 10)
 
@@ -135,9 +131,8 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
         "auto" drops the function words of each text's language. Any other value gives the words
         to drop from all texts instead, as in ``CountVectorizer``.
     min_df : "auto", int or float, default="auto"
-        The minimum number or fraction of distinct texts that must contain a word. "auto" rises with
-        the size of the corpus, from 2 to 5. It is then lowered, to 1 if need be, while it would
-        keep both fewer than two thirds of the tokens and fewer than 10 tokens per text.
+        The minimum number or fraction of distinct texts that must contain a word. "auto" is 2, or 1
+        if 2 would keep both fewer than two thirds of the tokens and fewer than 10 tokens per text.
     max_df : int or float, default=1.0
         The maximum number or fraction of distinct texts that may contain a word.
     max_features : int or None, default=20000
@@ -271,12 +266,8 @@ class TextVectorizer(TransformerMixin, BaseEstimator):
     def _resolve_min_df(self, n_containing: Array, totals: Array, n_texts: int) -> float:
         if not (isinstance(self.min_df, str) and self.min_df == "auto"):
             return _as_text_count(self.min_df, "min_df", n_texts)
-        wanted = min(1 + totals.sum() // _TOKENS_PER_MIN_DF_STEP, n_texts // 20)
         enough = min(_MIN_TOKENS_KEPT[0] * totals.sum(), _MIN_TOKENS_KEPT[1] * n_texts)
-        for min_df in range(int(np.clip(wanted, *_AUTO_MIN_DF_RANGE)), 1, -1):
-            if totals[n_containing >= min_df].sum() >= enough:
-                return min_df
-        return 1
+        return 2 if totals[n_containing >= 2].sum() >= enough else 1
 
     def _counts(self, texts: Sequence[str], analyzer: _Analyzer) -> tuple[Any, Array]:
         """The count matrix of all terms, before rare or common ones are dropped, and the terms."""

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import softmax
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
@@ -25,17 +24,10 @@ _FEWEST_PROTOTYPES = 300
 _NEIGHBOURS = 8
 # Tuned on the same: LabelSpreading's alpha, the share of a node's label that its neighbours give.
 _SPREADING_ALPHA = 0.9
-# Tuned on the same: (weight, floor). A linear discriminant's class probabilities p correct the
-# graph's log-probabilities by weight * log(p + floor).
-_DISCRIMINANT = (0.3, 1e-3)
 # Tuned on raw wine and breast cancer. `_column_scaling` measures how evenly the variance is spread
 # over the columns, from 0 (one column has it all) to 1 (all are equal). Above 0.25 the columns keep
 # their units, below 0.08 they are standardised, and in between they are partly standardised.
 _STANDARDIZE_RANGE = (0.25, 0.08)
-# Fixed: how many times the linear discriminant is refitted to the soft labels.
-_LINEAR_ROUNDS = 5
-# Fixed: with more columns than this, the linear discriminant is skipped.
-_LINEAR_FEATURES = 1000
 # Fixed: each class's mean becomes a prior for its component, worth this many times its rows.
 _TARGET_WEIGHT_FACTOR = 1e4
 # Fixed: if the labels are not spread, that prior is worth this many times the labelled rows.
@@ -81,8 +73,8 @@ def _column_scaling(nodes: Array) -> Array:
     return sp.diags_array((variances + 1e-14) ** (-power / 2))
 
 
-def _graph_log_probabilities(index: NearestNeighbors, labels: Array) -> Array:
-    """Each node's log class probabilities by label spreading.
+def _spread(index: NearestNeighbors, labels: Array) -> Array:
+    """Each node's class by label spreading, as a one-hot row. Labelled nodes keep their labels.
 
     Each class's score is divided by its number of labels, so that more labels give no advantage.
     """
@@ -96,36 +88,10 @@ def _graph_log_probabilities(index: NearestNeighbors, labels: Array) -> Array:
     spreading.fit(np.zeros((len(known), 1)), known)
     scores = np.zeros_like(labels)
     scores[:, spreading.classes_] = spreading.label_distributions_
-    return np.log(normalize(ratio(scores, labels.sum(axis=0)) + 1e-9))
-
-
-def _discriminant_probabilities(centred: Array, scatter: Array, shares: Array) -> Array:
-    """Class probabilities by linear discriminant analysis, fitted to the soft labels ``shares``."""
-    counts = shares.sum(axis=0) + 1e-9
-    means = shares.T @ centred / counts[:, None]
-    slopes = np.linalg.solve(scatter - means.T * counts @ means, means.T) * sum(centred.shape)
-    return softmax(centred @ slopes - np.sum(means.T * slopes, axis=0) / 2 + np.log(counts), axis=1)
-
-
-def _one_hot_of_largest(logs: Array) -> Array:
-    """Each node's likeliest class. Classes that tie, as where no label reaches, share the node."""
-    return normalize(np.isclose(logs, logs.max(axis=1, keepdims=True)))
-
-
-def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
-    """Labels for all nodes: label spreading, corrected by a linear discriminant."""
-    logs, known = _graph_log_probabilities(index, labels), labels.any(axis=1, keepdims=True)
-    shares = np.where(known, labels, _one_hot_of_largest(logs))
-    if nodes.shape[1] > _LINEAR_FEATURES:
-        return shares
-    centred = (nodes.toarray() if sp.issparse(nodes) else nodes) - nodes.mean(axis=0)
-    scatter = centred.T @ centred + centred.var(axis=0).sum() * np.eye(nodes.shape[1])
-    for _ in range(_LINEAR_ROUNDS):
-        linear_logs = _DISCRIMINANT[0] * np.log(
-            _discriminant_probabilities(centred, scatter, shares) + _DISCRIMINANT[1]
-        )
-        shares = np.where(known, labels, _one_hot_of_largest(logs + linear_logs))
-    return shares
+    scores = ratio(scores, labels.sum(axis=0))
+    # Classes that tie, as where no label reaches, share the node.
+    likeliest = normalize(scores >= (1 - 1e-9) * scores.max(axis=1, keepdims=True))
+    return np.where(known[:, None] >= 0, labels, likeliest)
 
 
 def _prototypes(nodes: Array, shares: Array, count: int) -> tuple[Array, Array]:
@@ -164,7 +130,7 @@ def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]
     nodes, labels = _nodes(context, labelled)
     nodes = nodes @ (scaling := _column_scaling(nodes))
     index = NearestNeighbors(algorithm="brute").fit(nodes)
-    shares = _spread(index, nodes, labels) if len(labels) > 1 else labels
+    shares = _spread(index, labels) if len(labels) > 1 else labels
     # With this many prototypes, labelling all rows costs about as much as building the graph.
     count = max(int(_GRAPH_ROWS**2 / context.n_samples), _FEWEST_PROTOTYPES)
     nodes, shares = _prototypes(nodes, shares, count)

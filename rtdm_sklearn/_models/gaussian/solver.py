@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._data.rows import Rows
+from ..._data.rows import LocalRows, Rows
 from ..._fit.em import TRIAL_ROUNDS, best_run
+from ..._fit.plain import PlainFit
+from ..._fit.selection import SAMPLE_ROWS, sample_of
 from ..._linalg.arrays import Array, convert_covariances, normalize
 from ..._protocol.model import recover
 from ..._protocol.parameters import NotIdentified, Parameters
@@ -141,7 +143,11 @@ class MixtureSolver(Solver[MixtureData]):
         if model._sets_order and data.previous is None:
             found = [self._user_start(data)]
         elif self._shape != "spherical":
-            found += self._non_spherical_starts(data)
+            is_large = data.past is None and data.rows.count() > 2 * SAMPLE_ROWS
+            found = (
+                [self._fit_to_sample(data)] if is_large else [*found, *self._unit_free_starts(data)]
+            )
+            found.append(self._far_start(data))
         elif plain is not None and (data.starts or starts.moments_start_suffices(data, plain)):
             pass
         elif plain is not None and data.subspace and starts.is_wide(data, size):
@@ -165,7 +171,7 @@ class MixtureSolver(Solver[MixtureData]):
             data, starts.user_start(data.standardized, size, means, weights)
         )
 
-    def _non_spherical_starts(self, data: MixtureData) -> list[Parameters | None]:
+    def _unit_free_starts(self, data: MixtureData) -> list[Parameters | None]:
         """Starts that do not depend on the columns' units."""
         size = self.model.n_components
         found = [self._ward_start(data)]
@@ -175,7 +181,13 @@ class MixtureSolver(Solver[MixtureData]):
             )
             tied = MixtureSolver(replace(self.model, covariance_type="tied"))._rough_fit(data)[0]
             found.append(tied.replace(covariances=per_component("tied", tied)))
-        return [*found, self._far_start(data)]
+        return found
+
+    def _fit_to_sample(self, data: MixtureData) -> Parameters:
+        """The whole fit to a sample of the rows, so that only its best start needs all of them."""
+        solver, sample = MixtureSolver(self.model), LocalRows([sample_of(data.rows)])
+        found = PlainFit(solver, solver.prepare(sample), None).refined.parameters
+        return found.replace(covariances=per_component(self._shape, found))
 
     def _far_start(self, data: MixtureData) -> Parameters | None:
         """A start in which far rows have a component; None if there is none, or not ``robust``."""

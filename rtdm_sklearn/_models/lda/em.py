@@ -63,17 +63,14 @@ _TOPIC_TOLERANCE = 0.03
 # rounds with next to no gain.
 _WEIGHT_TOLERANCE = 1e-4
 # Tuned on the same data: with fewer tokens than this, rounds are cheap, so _TOPIC_TOLERANCE is
-# tightened.
-_AMPLE_TOKENS = 3e5
+# tightened. With this many, `moment_estimate_weight` is halved.
+_AMPLE_TOKENS = 2e5
 # Tuned on the same data: both tolerances loosen as the number of rounds passes this. Leave-one-out
 # EM need not raise the score, and on few tokens it might otherwise never converge.
 _PATIENCE = 30
 # Tuned on the same data: `moment_estimate_weight` is halved when the squared distance between the
 # moments' topic and EM's is this many sampling variances.
 _FAR_MOVE = 12.0
-# Tuned on the same data: `moment_estimate_weight` is also halved when the corpus has this many
-# tokens.
-_MANY_TOKENS = 1e5
 
 # The rows of `TopicPrior.masses`.
 UNIFORM, CORPUS, TARGET, SHIFTED = range(4)
@@ -396,7 +393,7 @@ def moment_estimate_weight(start: Array, end: TopicState) -> Array:
     """
     moves, noise = _squared_moves(start, end)
     moves *= (end.tokens / end.totals) ** 2  # ``start`` is unsmoothed, and so has more noise
-    return 0.5 * ratio(noise, noise + moves / _FAR_MOVE) / (1 + end.tokens.sum() / _MANY_TOKENS)
+    return 0.5 * ratio(noise, noise + moves / _FAR_MOVE) / (1 + end.tokens.sum() / _AMPLE_TOKENS)
 
 
 def _has_converged(before: TopicState, after: TopicState) -> bool:

@@ -28,6 +28,12 @@ _MIN_SAMPLED_ROWS = 100
 _STANDARD_ERRORS = 4.0
 # Tuned on kos, 20newsgroups and stackoverflow: words in fewer documents than this are rare.
 _RARE_BELOW = 3
+# Tuned on the same data: the tokens added to both sides of the Good-Turing ratio, to shrink it
+# towards 1.
+_SHRINKAGE_TOKENS = 30.0
+# Tuned on systematic reviews and halves of 20newsgroups. A topic's Good-Turing correction is scaled
+# by tokens / (tokens + its targets' mass). There, a learned mass is multiplied by this.
+_TARGET_DISCOUNT = 0.05
 
 
 def _order_keys(data: Corpus) -> Array:
@@ -86,7 +92,7 @@ def with_good_turing(data: Corpus, parameters: Parameters, shares: Array) -> Par
     classes = _frequency_classes(n_documents)
     predicted = _frequency_classes(n_documents - 1) @ tokens
     expected = tokens.sum() * classes @ (parameters.weights @ topics)
-    logs = np.log((predicted + 1) / (expected + 1))
+    logs = np.log((predicted + _SHRINKAGE_TOKENS) / (expected + _SHRINKAGE_TOKENS))
     return parameters.replace(
         components=normalize(topics * (np.exp(np.outer(shares, logs)) @ classes))
     )
@@ -130,7 +136,7 @@ def after_em(
         data_share = tokens / (tokens + given + learned)  # ``start`` ignores the targets
         kept = (data_share * moment_estimate_weight(start.components, end.state))[:, None]
         found = found.replace(components=(1 - kept) * found.components + kept * start.components)
-    corrected = tokens / (tokens + given)
+    corrected = tokens / (tokens + given + _TARGET_DISCOUNT * learned)
     return with_good_turing(data, found, corrected) if learns_smoothing else found
 
 
