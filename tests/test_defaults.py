@@ -83,7 +83,8 @@ def test_the_loop_runs_and_refinement_keeps_the_penalty(case, settings):
     model = kind(3, regularizer=penalty, random_state=0, **settings)
     with quiet():
         fit = clone(model).fit(X)
-        loop = clone(model).set_params(refine_iter=0, lam=fit.lam_).fit(X)
+        # Before EM, the loop takes at most 15 steps, as max_iter's documentation says.
+        loop = clone(model).set_params(refine_iter=0, lam=fit.lam_, max_iter=15).fit(X)
         free = clone(model).set_params(regularizer=None).fit(X)
     assert fit.n_refine_iter_ > 0
     assert_allclose(fit.history_["loss"], loop.history_["loss"])

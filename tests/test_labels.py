@@ -1,5 +1,6 @@
 """A few labelled rows as knowledge."""
 
+import autograd.numpy as anp
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -166,3 +167,21 @@ def test_intervals_after_a_stream_has_seen_its_labelled_rows_twice(points, label
     model = GMM(3, regularizer=Labels(), refine_iter=3)
     model.partial_fit(points, y).partial_fit(points, y)
     assert bootstrap(model, points, n_resamples=2, random_state=0).stability.min() > 0.9
+
+
+def test_labels_are_read_in_the_first_pass_over_a_dask_array(points):
+    def n_reads(regularizer):
+        reads = []
+        lazy = da.from_array(points, chunks=(200, -1))
+        lazy = lazy.map_blocks(lambda block: reads.append(1) or block, meta=points)
+        GMM(3, regularizer=regularizer, n_pseudo=0).fit(lazy, np.arange(len(points)) % 50 // 47 - 1)
+        return len(reads)
+
+    def unlabelled(means):
+        return anp.sum(means**2)
+
+    def labelled(means):
+        return unlabelled(means)
+
+    labelled.requires_y = True
+    assert n_reads(labelled) == n_reads(unlabelled) > 0

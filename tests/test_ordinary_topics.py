@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks.datasets import load_corpus
+from benchmarks.datasets import load_corpus, load_texts
 from benchmarks.planted import draw_counts, l1_error
 from rtdm_sklearn import RegularizedTensorLDA as LDA
-from rtdm_sklearn import TextTopicModel
+from rtdm_sklearn import TextTopicModel, TextVectorizer
 from rtdm_sklearn.exceptions import DataWarning, IdentifiabilityWarning
 from rtdm_sklearn.inspection import coherence_scorer
 
@@ -125,6 +125,13 @@ def test_no_junk_or_dead_topics(data, n_topics, refine_iter):
     n_containing = (corpus.counts > 0).sum(axis=0)
     top = np.argsort(-model.components_, axis=1)[:, :10]
     assert np.median(n_containing[top], axis=1).min() > 50
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_topic_dies_on_a_few_short_texts(data, seed):
+    texts = np.random.default_rng(seed).permutation(load_texts(data, "banking77"))[:800]
+    model = LDA(25).fit(TextVectorizer().fit_transform(texts))
+    assert model.weights_.min() * 25 > 0.05
 
 
 def test_a_rare_topic_of_a_model_that_fits_survives(topics):

@@ -32,6 +32,11 @@ _ROTATION_TOLERANCE = 1e-11
 _ADJOINT_TOLERANCE = 1e-7
 # Fixed: a limit on iterations, which bounds the time spent on a degenerate tensor.
 _MAX_NEWTON_STEPS = 100
+# Fixed: the minimum and maximum numbers of starting points that `search` tries.
+_STARTS = (3, 12)
+# Tuned on kos: above this rank, `search` tries only one start. There are then so many local maxima
+# that more starts cost time and do no better.
+_MAX_MULTISTART_RANK = 50
 # Fixed: a limit on the conjugate-gradient iterations in one linear solve.
 _MAX_CG_STEPS = 200
 
@@ -296,17 +301,30 @@ def decompose(tensor: Array, start: Array) -> Linearized:
 
 
 def search(tensor: Array) -> Array:
-    """A starting point for `decompose`: the eigenvectors of ``T(u, I, I)`` for a fixed random u."""
+    """A starting point for `decompose`: the best local maximum from several fixed starts.
+
+    If the first few starts reach different values, there are several local maxima, and all the
+    starts are tried. Otherwise a tiny change to the data could change which maximum is found.
+    """
     rank = len(tensor)
     flat = tensor.reshape(rank, -1)
-    # Drawing u in the basis of the unfolded tensor's singular vectors makes the start independent
-    # of the coordinate system.
+    # Each start is the eigenvectors of T(u, I, I), for a random u. Drawing u in the basis of the
+    # unfolded tensor's singular vectors makes the starts independent of the coordinate system.
     axes = np.linalg.eigh(flat @ flat.T)[1]
     axes = axes * np.where(np.einsum("ijj->i", tensor) @ axes < 0, -1, 1)
-    direction = axes @ np.random.RandomState(0).standard_normal((rank, 1))
-    vectors = np.linalg.eigh(_slices(tensor, direction)[0])[1]
-    vectors = vectors * np.where(np.diag(_LocalQuadratic(tensor, vectors).images) < 0, -1, 1)
-    # A few shifted power iterations, each made orthogonal by the polar decomposition.
-    for _ in range(4):
-        vectors = polar(_matvecs(_slices(tensor, vectors), vectors) + 1e-3 * vectors)[0]
-    return vectors
+    directions = np.random.RandomState(0).standard_normal((_STARTS[1], rank))
+    values, best = [], None
+    for direction in directions[: None if rank <= _MAX_MULTISTART_RANK else 1]:
+        vectors = np.linalg.eigh(_slices(tensor, axes @ direction[:, None])[0])[1]
+        vectors = vectors * np.where(np.diag(_LocalQuadratic(tensor, vectors).images) < 0, -1, 1)
+        # A few shifted power iterations, each made orthogonal by the polar decomposition.
+        for _ in range(4):
+            vectors = polar(_matvecs(_slices(tensor, vectors), vectors) + 1e-3 * vectors)[0]
+        expansion = _trust_region_ascent(tensor, vectors, 1e-4)
+        values.append(expansion.value)
+        if best is None or expansion.value > best.value + 1e-9 * abs(best.value):
+            best = expansion
+        if len(values) == _STARTS[0] and np.ptp(values) <= 1e-6 * abs(best.value):
+            break
+    assert best is not None
+    return best.vectors

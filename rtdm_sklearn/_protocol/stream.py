@@ -24,8 +24,10 @@ from .solver import Data, Round, Warnings
 
 # Tuned on bbc_news sorted by label: the buffer joins the summary once it has this many rows.
 BUFFER_ROWS = 256
-# Tuned on the same: the summary's rank exceeds the number of components by this.
-_EXTRA_RANK = 30
+# Tuned on the same: for K components, the summary's rank is K + min(K + _EXTRA_RANK,
+# _MAX_EXTRA_RANK).
+_EXTRA_RANK = 10
+_MAX_EXTRA_RANK = 60
 # Fixed, to bound memory: the reservoir holds _SAMPLE_ROWS rows, or _SAMPLE_ROWS_PER_COMPONENT for
 # each component if that is more.
 _SAMPLE_ROWS = 1024
@@ -36,7 +38,7 @@ Summary: TypeAlias = dict[str, Any]
 
 
 def summary_rank(n_components: int, n_features: int) -> int:
-    return min(n_features, n_components + _EXTRA_RANK)
+    return min(n_features, n_components + min(n_components + _EXTRA_RANK, _MAX_EXTRA_RANK))
 
 
 def sample_size(n_components: int) -> int:

@@ -30,6 +30,9 @@ _SCALE_ROUNDS = 5
 # Fixed, well above what Gaussian rows gain by chance: Student's t is phased in as its gain in
 # log-likelihood over a Gaussian rises across this range, in nats.
 _TAIL_EVIDENCE = (5.0, 15.0)
+# Tuned on six benchmark tables: the least weight that Student's t gives a far row. With less, a
+# column that is zero in most rows of a cluster loses all its variance.
+_MIN_ROW_WEIGHT = 0.5
 
 
 class StudentTails(NamedTuple):
@@ -46,7 +49,8 @@ class StudentTails(NamedTuple):
 
     def row_weights(self, distances: Array, dims: Array) -> Array:
         """Each row's weight in the M-step of a t mixture, which is lower for far rows."""
-        return (1 + self.inverse_dof * dims) / (1 + self.inverse_dof / self.scale * distances)
+        weights = (1 + self.inverse_dof * dims) / (1 + self.inverse_dof / self.scale * distances)
+        return np.maximum(weights, _MIN_ROW_WEIGHT, out=weights)
 
 
 def _student_deviances(distances: Array, dims: Array, dof: Array, scale: Array) -> Array:

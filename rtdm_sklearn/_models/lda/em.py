@@ -426,6 +426,10 @@ def em_round(em_input: EMInput, last: Round, known: MStepPrior, smoothing: float
         prior.shift,
     )
     tables += (em_input.validation_word_weights,)
+    if last.state is not None:
+        # With a document prior in proportion to the topics' tokens alone, a small topic would lose
+        # tokens in every round, and on short texts die. So the smoothing's pseudo-counts count too.
+        alphas = alphas.sum() * normalize(state.tokens + 1 + prior.masses[:TARGET].sum(axis=0))
     step = partial(_e_step, (*tables, np.vstack([prior.rates, state.totals, alphas])))
     (score, found, exposure, by_source), documents = em_input.blocks.sweep(step, state.documents)
     read, scored = np.ones(len(found)) @ found, em_input.validation_word_weights @ found

@@ -122,8 +122,10 @@ def corpus_stats(block: Block) -> CorpusStats:
 
 
 # Tuned on the benchmark corpora and planted topics. A count is capped at _BURST_BASE, plus
-# _BURST_MULTIPLE times the count that the rest of its row suggests.
+# _BURST_SHARE times the rows that hold the word, plus _BURST_MULTIPLE times the count that the rest
+# of its row suggests.
 _BURST_BASE = 2
+_BURST_SHARE = 0.01
 _BURST_MULTIPLE = 4
 # Tuned on the same data, as (a, b, p). The limit on a row's leverage is a + b * sqrt(N) times the
 # mean. Above it, the row's weight is multiplied by (limit / leverage) ** p.
@@ -144,7 +146,7 @@ class Limits(NamedTuple):
     scale: float  # multiplies every value; see `CorpusStats.scale`
     frequencies: Array  # (D,)
     ridge: float  # added to the frequencies when they scale the second moment
-    caps_bursts: bool = False
+    burst_base: Array | None = None  # (D,) the part of a count's cap that is the same in every row
     leverage: float = np.inf
 
 
@@ -209,7 +211,7 @@ class Screened:
         other words.
         """
         (values, words), rows, limits = self._repeats(), self._rows, self._limits
-        if not limits.caps_bursts:
+        if limits.burst_base is None:
             return self.counts
         expected = limits.frequencies[words] * self.length[rows]
         # The lift is averaged on a square-root scale, so that no single word dominates it.
@@ -218,7 +220,7 @@ class Screened:
         root_sums = row_sums(with_values(self.counts, np.minimum(self.counts.data, 1)))
         root_sums += self._by_row(roots - 1)
         lift = ((self._by_row(lifts)[rows] - lifts) / (root_sums[rows] - roots + 1)) ** 2
-        caps = _BURST_BASE + _BURST_MULTIPLE * (1 + lift) * expected
+        caps = limits.burst_base[words] + _BURST_MULTIPLE * (1 + lift) * expected
         over = (values > caps) & self.is_real[rows]
         if not over.any():
             return self.counts
@@ -353,7 +355,7 @@ def screen(rows: Rows, stats: CorpusStats, n_topics: int, robust: bool) -> Corpu
     found = rows.sum(partial(_diagnose, limits))
     if robust:
         limits = limits._replace(
-            caps_bursts=True,
+            burst_base=_BURST_BASE + _BURST_SHARE * stats.n_containing,
             leverage=_leverage_bound(found, stats.n_nonempty),
         )
     keys = stats.limited_counts + found.column_keys / np.sqrt(np.sqrt(limits.ridge))

@@ -25,6 +25,9 @@ _NOISE_MULTIPLE = 1.6
 # Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow, as (total, warm-up): the rounds of
 # `count_communities`. No communities merge in the warm-up rounds.
 _ROUNDS = (10, 2)
+# Tuned on the same data: a community is counted only if its modularity exceeds this share of the
+# mean.
+_MIN_MODULARITY_SHARE = 0.2
 # Fixed: `max_topics` allows one topic for this many documents.
 _ROWS_PER_TOPIC = 10
 # Fixed: a word must occur in this many documents to enter the graph of `word_links`.
@@ -121,4 +124,6 @@ def count_communities(links: Sparse) -> int:
         between = _one_hot(labels, size).T @ gains
         merged_into = _greedy_merge(between + between.T) if index >= _ROUNDS[1] else np.arange(size)
         labels = np.unique(merged_into[labels], return_inverse=True)[1]
-    return max(int(np.sum(between.diagonal() > 0)), 1)
+    modularities = between.diagonal()
+    count = int(np.sum(modularities > _MIN_MODULARITY_SHARE * modularities.mean()))
+    return max(count, 1)

@@ -314,6 +314,9 @@ class TopicSolver(Solver[Corpus]):
 _ALPHA0_RANGE = (0.03, 30.0)
 # Tuned on planted data: a smaller difference in log-likelihood per token is too small to trust.
 _SCORE_TOLERANCE = 1e-3
+# Tuned on the same data: above this alpha0, the likelihood is so biased that `choose_alpha0`
+# prefers the value of least `misfit`, which is otherwise too noisy.
+_LARGE_ALPHA0 = 2.0
 
 
 def _minimum(loss: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
@@ -349,7 +352,7 @@ def choose_alpha0(
     if they do not.
     """
     likeliest = _minimum(lambda alpha0: -score(alpha0), *_ALPHA0_RANGE, 0.05)
-    if misfit is None:
+    if misfit is None or likeliest < _LARGE_ALPHA0:
         return likeliest
     moved = _minimum(misfit, likeliest / 2, likeliest * 2, 0.005)
     return moved if score(moved) > score(likeliest) - _SCORE_TOLERANCE else likeliest
