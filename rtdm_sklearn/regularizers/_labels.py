@@ -13,7 +13,6 @@ from .._linalg.autodiff import take_slices
 from .._protocol.parameters import assign
 from .._protocol.penalty import Context, Penalty
 from .._vectors.rows import unit
-from ._base import column_totals
 from ._descriptions import anchor_penalty
 from ._label_graph import spread_over_points
 from ._naive_bayes import spread_over_answers, spread_over_texts
@@ -46,7 +45,7 @@ def _agreeing_components(context: Context, labelled: Labelled) -> Array | None:
     # Topic shares are not class probabilities, so a log-loss test does not apply. Test instead
     # whether the data identify the topics without help.
     if of_words:
-        return places if seed_influence(context.sum_rows(column_totals), context) < 0.5 else None
+        return places if seed_influence(context) < 0.5 else None
     log_loss = -weights @ np.log(posteriors[np.arange(len(codes)), places[codes]])
     expected = -weights @ np.sum(posteriors * np.log(posteriors), axis=1)
     return places if log_loss < _LOG_LOSS_LIMIT[0] * expected + _LOG_LOSS_LIMIT[1] else None

@@ -2,57 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .._linalg.arrays import Array, Sparse, normalize, ratio, row_sums, with_values
+from .._linalg.arrays import Array, ramp
 from .._protocol.penalty import Context
 
 # Tuned on planted topics and five real corpora: a test of whether the data identify K topics
 # without seeds. It takes the second moment's eigenvalue K + 1 divided by eigenvalue K, and says yes
 # below this range, no above it, and partly within it.
 _RATIO_RANGE = (0.4, 0.7)
-# Tuned on the same: the range for a second such test, of how badly the unregularized fit predicts
-# repeats of a word within a document: |log(observed / expected)|.
-_MISFIT_RANGE = (0.08, 0.4)
 
 
-def _repeats(
-    transform: Callable[[Sparse], Array], gram: Array, precision: Array, X: Sparse, weights: Array
-) -> tuple[float, float]:
-    """Observed and expected repeats of a word within a document. Rare words weigh more."""
-    lengths, shares = row_sums(X), transform(X)
-    seen = ratio(with_values(X, np.maximum(X.data * (X.data - 1), 0)) @ precision, lengths - 1)
-    expected = lengths * np.sum(shares @ gram * shares, axis=1)
-    return float(weights * (lengths >= 2) @ seen), float(weights * (lengths >= 2) @ expected)
-
-
-def seed_influence(totals: Array, context: Context) -> float:
-    """The factor on the seeds' weight: 0 if the data alone identify the topics, and up to 1.
-
-    ``totals`` are the word counts.
-    """
-    topics, spectrum = context.components, context.spectrum
-    eigenvalue_ratio = 1.0
-    if len(spectrum) > len(topics):
-        eigenvalue_ratio = ratio(spectrum[len(topics)], spectrum[len(topics) - 1]) + (
-            spectrum[len(topics) - 1] <= 0
-        )
-    precision = context.space.feature_scales(normalize(totals)) ** 2
-    gram = topics * precision @ topics.T
-    seen, expected = context.sum_rows(partial(_repeats, context.transform, gram, precision))
-    misfit = abs(np.log(max(ratio(seen, expected), 1e-9)))
-    return (
-        float(
-            np.interp(eigenvalue_ratio, _RATIO_RANGE, (0, 1))
-            * np.interp(misfit, _MISFIT_RANGE, (0, 1))
-        )
-        ** 2
-    )
+def seed_influence(context: Context) -> float:
+    """The factor on the seeds' weight: 0 if the data alone identify the topics, and up to 1."""
+    size, spectrum = len(context.components), context.spectrum
+    if len(spectrum) <= size or spectrum[size - 1] <= 0:
+        return 1.0
+    return float(ramp(spectrum[size] / spectrum[size - 1], *_RATIO_RANGE)) ** 2
 
 
 # Tuned on newsgroups and bbc_news: a topic counts as being about its seeds only if one of them is

@@ -174,7 +174,7 @@ class SeedWords(SimpleRegularizer):
         self._warn_of_unused(lists, totals, context)
         seeds, corpus = lists.weights, normalize(totals + 0.5)
         spread, shares, members = spread_seeds(seeds, lists.phrases, totals, context)
-        influence = seed_influence(totals, context)
+        influence = seed_influence(context)
         # Match each list to a plain topic by its expanded distribution and by the seeds themselves,
         # since a rare topic's seeds may occur mostly in other topics' documents.
         signature = influence * (spread - corpus) + (1 - influence) * seeds
