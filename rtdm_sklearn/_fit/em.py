@@ -103,7 +103,11 @@ class EMRun:
     def converged(self) -> bool:
         tolerance = self._solver.model.tolerance
         if self.last.converged is not None:
-            return self.n_rounds > 0 and self.last.converged  # the solver's own test
+            # The solver has its own convergence test. If EM is also learning how many
+            # pseudo-observations the prior is worth, that number can keep growing while the
+            # components hardly move. In that case, the score must have stopped rising too.
+            gains = np.diff(self._scores[-3:]) * (self._prior.learned is not None)
+            return self.n_rounds > 0 and self.last.converged and gains.max(initial=0) < tolerance
         stride = 3 if self._solver.extrapolates else 1  # an extrapolation comes every third round
         if len(self._scores) <= 2 * stride:
             return False

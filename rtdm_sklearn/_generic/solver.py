@@ -39,6 +39,11 @@ from .._protocol.stream import (
 from .pseudo import N_DRAWN, GenericPseudoRows, shifted_sample, tilted_components
 from .sums import BlockSums, SumsInBasis, Totals, sketch
 
+# Tuned on election and soybean: each split-and-merge trial removes one component. Successive trials
+# cycle through this many, those whose removal loses the least likelihood.
+_N_REMOVAL_CANDIDATES = 3
+# Tuned on the same: with fewer observations per parameter, skip split-and-merge EM, as it overfits.
+_MIN_OBSERVATIONS_PER_PARAMETER = 6.0
 # Fixed: the rounds of the power method that find the direction of a split.
 _POWER_ROUNDS = 6
 # Fixed: up to this many columns, `partial_fit` keeps the moments at full rank, in at most 2 MB.
@@ -179,12 +184,14 @@ class GenericSolver(Solver[GenericData]):
     def split_merge_start(
         self, data: GenericData, parameters: Parameters, n_failed: int
     ) -> Parameters | None:
-        """Remove the least useful component, and split another (Ueda and others, 2000)."""
+        """Remove one of the least useful components, and split another (Ueda and others, 2000)."""
         model, size = self.model, len(parameters.weights)
         if size < 3 or n_failed >= size or not model.is_mixture:
             return None
+        if data.totals.size < _MIN_OBSERVATIONS_PER_PARAMETER * model.count_parameters(parameters):
+            return None
         costs = data.rows.sum(partial(removal_costs, model, parameters))
-        removed = int(np.argmin(np.round(costs, 6)))
+        removed = np.argsort(np.round(costs, 6), kind="stable")[n_failed % _N_REMOVAL_CANDIDATES]
         others = [place for place in parameters.heaviest_first() if place != removed]
         split = others[n_failed % len(others)]
         # Split along the first principal axis of the component's rows, found by the power method.

@@ -23,6 +23,8 @@ from .._protocol.penalty import Context
 _SEED_LABEL_WEIGHT = 0.4
 # Tuned on the same: the softmax temperature for the classifier's log-likelihood per token.
 _TEMPERATURE = 0.1
+# Tuned on the same: the pseudo-count of each seed in its own list's class.
+_SEED_COUNT = 5.0
 # Tuned on the same: when the damping is undone at the end, no word is multiplied by more than this.
 _MAX_UNDAMPING = 1.5
 # Tuned on six rare subjects in 20newsgroups: if some topics have no list, the smoothing of the
@@ -140,12 +142,14 @@ def spread_seeds(seeds: Array, phrases: list[Phrase], totals: Array, context: Co
     count_scale = corpus.sum() / n_tokens  # the mean damped count per token
     corpus = corpus + 0.5 * count_scale
     smoothing = count_scale * len(corpus) * normalize(corpus)
+    seed_counts = count_scale * _SEED_COUNT * seeds
     classes += smoothing / 2
+    classes[:n_lists] += seed_counts
     members = partial(_memberships, labeller, classes, n_rows + 1 if has_free else 1.0, n_lists)
     counts, tokens = context.sum_rows(partial(_member_counts, members))
     # Undo the damping, word by word. The cap keeps down words that repeat heavily in a few
     # documents.
     undamping = np.minimum(count_scale * (totals + 0.5) / corpus, _MAX_UNDAMPING)
     smoothing *= _SMOOTHING_FACTOR if has_free else 1
-    topics = normalize((counts + smoothing) * undamping)
+    topics = normalize((counts + seed_counts + smoothing) * undamping)
     return Spread(topics, tokens / n_tokens, members if has_free else None)

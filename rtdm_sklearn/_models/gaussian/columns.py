@@ -16,6 +16,9 @@ from ..._linalg.arrays import Array, chunks, ratio
 SMALLEST_SCALE = 1e-140
 # Derived: a smaller relative difference between two numbers is only floating-point error.
 _ROUNDING_ERROR = 1e-13
+# Tuned on unscaled benchmark tables: the floor on a cluster's variance in a column is at most this
+# share of the whole column's variance.
+_FLOOR_SHARE = 0.5
 
 
 class Spacing(NamedTuple):
@@ -110,7 +113,7 @@ class ColumnScales(NamedTuple):
         steps, ranges, tied_shares = spacing
         rounding_floor = steps**2 / (2 * np.pi)
         tie_floor = np.maximum(ranges * tied_shares - steps, 0) ** 2 / 12
-        floors = np.minimum(np.maximum(rounding_floor, tie_floor), variances)
+        floors = np.minimum(np.maximum(rounding_floor, tie_floor), _FLOOR_SHARE * variances)
         # Adding the squared step stops standardisation from magnifying a nearly constant column.
         units = np.sqrt(np.where(is_constant, typical, variances + steps**2))
         ridge = np.where(is_constant, typical / n_rows, 1e-13 * variances)

@@ -87,6 +87,8 @@ class MixtureSolver(Solver[MixtureData]):
             return InitialFit(data, None, cause)
         subspace = find_subspace(data.moments, size - 1, self.track)
         data = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
+        if self._shape != "spherical" and data.count <= starts.FEW_ROWS * size:
+            return InitialFit(data, None)  # on so few rows, `starts.by_merging` is the better start
         try:
             signal = signal_to_noise(subspace)
             means, weights, noise = recover(

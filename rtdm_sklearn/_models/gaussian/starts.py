@@ -17,7 +17,10 @@ from .screening import far_clusters
 from .shapes import Density, make_parameters, rescaled, spheres
 from .subclusters import Merging, Subclusters, full_merge_cost, merge, split
 
-# Tuned on pendigits and mnist5k: the features per component from which the data count as wide.
+# Tuned on pendigits and mnist5k: the rows per component below which third moments are noisy.
+FEW_ROWS = 100.5
+# Tuned on the same data: the features per component from which the data count as wide; see
+# `is_wide`.
 _MANY_FEATURES = 10
 # Tuned on pendigits and planted data: with more rows than this in its smallest component, the
 # moments' answer is reliable enough to be EM's only start.
@@ -65,8 +68,8 @@ def moments_start_suffices(data: MixtureData, plain: Parameters) -> bool:
 
 
 def is_wide(data: MixtureData, size: int) -> bool:
-    """Whether there are many features for each component."""
-    return len(data.centre) >= _MANY_FEATURES * size
+    """Whether there are many features for each component, and enough rows for the moments."""
+    return data.count > FEW_ROWS * size and len(data.centre) >= _MANY_FEATURES * size
 
 
 def within_basis(data: MixtureData, size: int, basis: Array) -> Parameters:

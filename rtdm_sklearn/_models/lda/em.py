@@ -38,6 +38,12 @@ _SCORE_BIAS = 0.3
 _SHORT_DOCUMENT_COUNT = 0.8
 # Tuned on planted topics: _SCORE_BIAS is halved when a topic has this many tokens per word in use.
 _BIAS_FADE_TOKENS = 10.0
+# Tuned on two systematic reviews: each target's mass is pulled towards the median of all targets.
+# The pull counts as this many documents' tokens, for a mass (below, above) the median.
+_POOLING_ROWS = (0.1, 0.3)
+# Tuned on the same data: the initial mass of the target and of the shifted target, each as a share
+# of an average topic's tokens.
+_FIRST_SHARE = 0.05
 # Fixed: a fixed-point step multiplies a mass by a ratio, clipped to between 1 / this and this.
 _LARGEST_STEP = 4.0
 # Fixed: the clipped ratio is raised to this power, to converge faster.
@@ -234,15 +240,18 @@ def _min_uniform(word_totals: Array) -> float:
     return SMOOTHING * float(np.minimum(word_totals, 1).sum())
 
 
-def _target_masses(old: Array, explained: Array, own_rate: Array) -> Array:
+def _target_masses(old: Array, explained: Array, own_rate: Array, row_size: float) -> Array:
     """(2, topics with a target) the next masses of the target and the shifted target.
 
     ``explained`` are the tokens that those two sources explain; ``own_rate`` is as in
     `_learn_masses`.
     """
     total, explained = old.sum(axis=0), explained + 1e-9
+    excess = row_size * np.log(total / np.median(total))
+    gains = explained.sum(axis=0) + _POOLING_ROWS[0] * np.maximum(-excess, 0)
+    losses = total * own_rate + _POOLING_ROWS[1] * np.maximum(excess, 0)
     split = old * _step((explained / explained.sum(axis=0) * total / old) ** _SPLIT_POWER) + 1e-9
-    return total * _step(explained.sum(axis=0) / (total * own_rate)) * split / split.sum(axis=0)
+    return total * _step(gains / losses) * split / split.sum(axis=0)
 
 
 def _learn_masses(
@@ -283,7 +292,9 @@ def _learn_masses(
         # Targets get only half the correction for _SCORE_BIAS. The correction raises masses, and
         # too much mass does more harm in a target than in the smoothing.
         own_rate /= 1 + bias / 2
-        new = _target_masses(masses[TARGET:, active], by_source[TARGET:, active], own_rate[active])
+        new = _target_masses(
+            masses[TARGET:, active], by_source[TARGET:, active], own_rate[active], prior.row_size
+        )
         masses[TARGET:, active] = new / np.maximum(new.sum(axis=0) / cap, 1)
     step_size = np.full((4, 1), read.sum() / tokens.sum())
     step_size[TARGET:] *= _LATE_DECAY ** max(state.n_rounds - _FULL_STEPS, 0)
@@ -324,8 +335,7 @@ def _initial_prior(
     if target is None:
         return prior
     targeted, unknown = has_target(target), np.isnan(target)
-    # The target and the shifted target together start with as much mass as an average topic.
-    masses[TARGET:, targeted] = word_totals.sum() / n_topics / 2
+    masses[TARGET:, targeted] = _FIRST_SHARE * word_totals.sum() / n_topics
     # A word that a target lacks starts at the mean count of such words. The shift then adjusts it.
     filling = np.where(
         unknown,
