@@ -1,4 +1,4 @@
-"""Gaussian mixtures with nothing set, on raw tables: agreement with known classes, and cost."""
+"""Gaussian mixtures with nothing set, on raw tables: agreement with known classes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,8 @@ from sklearn.preprocessing import scale
 from rtdm_sklearn import RegularizedTensorGMM as GMM
 
 from . import mclust
-from .planted import draw_means, draw_points
 from .raw_tables import HELD_OUT, TUNING, draw_raw, load_raw
-from .report import Report, Row, ignore_fit_warnings, main, timed
-from .scoreboard.mixtures import stretched_clusters
+from .report import Report, Row, committed_table, ignore_fit_warnings, main
 
 _TABLES = TUNING + HELD_OUT
 _DRAWS, _MCLUST_DRAWS = 5, 2
@@ -58,62 +56,48 @@ def true_size(report: Report) -> None:
     report.table("clusters", [*rows, row("mean of all", "", np.mean(means, axis=0))])
 
 
-def _with_size_chosen(data: Path, name: str, seed: int, has_peer: bool) -> tuple[str, list[float]]:
+def _by_mclust(data: Path, name: str, seed: int) -> tuple[str, float]:
+    X, y = draw_raw(data, name, seed)
+    found = mclust.clusters(X)
+    return ("-", np.nan) if found is None else (str(len(set(found))), adjusted_rand_score(y, found))
+
+
+def run_mclust(report: Report) -> None:
+    """mclust is slow, and no change to this package moves its results, so they are kept apart."""
+    if not mclust.is_installed():
+        print("mclust is skipped, because R or its package mclust is not installed.")
+        return
+    rows = []
+    for name in _TABLES:
+        cases = [(report.data, name, seed) for seed in range(_MCLUST_DRAWS)]
+        sizes, values = zip(*report.each(_by_mclust, cases), strict=True)
+        rand = f"{np.mean(values):.3f}".replace("nan", "-")
+        rows.append({"table": _title(name), "mclust's K": _listed(list(sizes)), "mclust": rand})
+    report.table("mclust", rows)
+
+
+def _with_size_chosen(data: Path, name: str, seed: int) -> tuple[str, float]:
     ignore_fit_warnings()
     X, y = draw_raw(data, name, seed)
-    ours, peer = GMM("auto").fit(X), mclust.clusters(X) if has_peer else None
-    choice = f"{ours.n_components_} {ours.covariance_type_}"
-    rival = [np.nan] * 2 if peer is None else [adjusted_rand_score(y, peer), len(set(peer))]
-    return choice, [adjusted_rand_score(y, ours.predict(X)), *rival]
+    ours = GMM("auto").fit(X)
+    return f"{ours.n_components_} {ours.covariance_type_}", adjusted_rand_score(y, ours.predict(X))
 
 
 def chosen_size(report: Report) -> None:
-    if not (has_peer := mclust.is_installed()):
-        print("mclust is skipped, because R or its package mclust is not installed.")
-    rows, means = [], []
+    rows, peers = [], {row["table"]: row for row in committed_table("mclust")}
     for name in _TABLES:
-        cases = [(report.data, name, seed, has_peer) for seed in range(_MCLUST_DRAWS)]
+        cases = [(report.data, name, seed) for seed in range(_MCLUST_DRAWS)]
         choices, values = zip(*report.each(_with_size_chosen, cases), strict=True)
-        means.append(np.mean(values, axis=0)[:2])
-        rows.append(
-            {
-                "table": _title(name),
-                "classes": len(set(load_raw(report.data, name)[1])),
-                "our choice": _listed(list(choices)),
-                "ours": f"{means[-1][0]:.3f}",
-                "mclust's K": _listed([f"{own[2]:.0f}".replace("nan", "-") for own in values]),
-                "mclust": f"{means[-1][1]:.3f}".replace("nan", "-"),
-            }
-        )
-    if both := [pair for pair in means if not np.isnan(pair[1])]:
-        ours, peer = (f"{value:.3f}" for value in np.mean(both, axis=0))
-        title = "mean, where mclust finished"
-        rows.append(dict.fromkeys(rows[0], "") | {"table": title, "ours": ours, "mclust": peer})
-    report.table("clusters_chosen", rows, keep=has_peer)
+        row = {"table": _title(name), "classes": len(set(load_raw(report.data, name)[1]))}
+        row |= {"our choice": _listed(list(choices)), "ours": f"{np.mean(values):.3f}"}
+        rows.append(row | peers[_title(name)])
+    finished = [row for row in rows if row["mclust"] != "-"]
+    means = {key: f"{np.mean([float(r[key]) for r in finished]):.3f}" for key in ("ours", "mclust")}
+    last = dict.fromkeys(rows[0], "") | {"table": "mean, where mclust finished"} | means
+    report.table("clusters_chosen", [*rows, last])
 
 
-def _cost_row(title: str, X: np.ndarray, size: int) -> Row:
-    model, seconds = timed(lambda: GMM(size).fit(X), 5)
-    own = timed(lambda: GMM(size, covariance_type=model.covariance_type_).fit(X), 5)[1]
-    return {
-        "data": title,
-        "shape": model.covariance_type_,
-        "seconds": f"{seconds:.2f}",
-        "times that shape's own fit": f"{seconds / own:.1f}",
-    }
-
-
-def cost(report: Report) -> None:
-    tables = [(name, *draw_raw(report.data, name, 0)) for name in _TABLES]
-    rows = [_cost_row(name, X, len(set(y))) for name, X, y in tables]
-    for n_rows, width, size in ((600, 5, 3), (200_000, 5, 3), (200_000, 20, 5), (200_000, 50, 10)):
-        X = draw_points(0, draw_means(0, size, width), n_rows)[0]
-        rows.append(_cost_row(f"planted spheres, {n_rows:,} x {width}", X, size))
-    X = stretched_clusters(0, 200_000)[0]
-    report.table("clusters_cost", [*rows, _cost_row("planted ellipsoids, 200,000 x 6", X, 4)])
-
-
-PARTS = {"true_size": true_size, "chosen_size": chosen_size, "cost": cost}
+PARTS = {"true_size": true_size, "mclust": run_mclust, "chosen_size": chosen_size}
 
 if __name__ == "__main__":
     main(__doc__, PARTS)

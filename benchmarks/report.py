@@ -51,6 +51,13 @@ class Report(NamedTuple):
         return Parallel(self.jobs)(delayed(function)(*case) for case in cases)
 
 
+def committed_table(name: str) -> list[Row]:
+    """The rows of the manual's table ``results/NAME.csv``."""
+    path = Path(__file__).parents[1] / "doc" / "results" / f"{name}.csv"
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
 def main(description: str | None, parts: Mapping[str, Callable[[Report], None]]) -> None:
     """Run the ``parts`` named on the command line, or all of them, at one thread."""
     parser = argparse.ArgumentParser(description=description)

@@ -1,9 +1,8 @@
-"""A million generated documents: in memory, on dask, as a stream, and by the online rivals."""
+"""A million generated documents: in memory, on dask, and as a stream."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
@@ -15,15 +14,13 @@ import scipy.sparse as sp
 from rtdm_sklearn import RegularizedTensorLDA
 
 from .isolation import isolated, megabytes
-from .peers import bags_of_words
 from .planted import draw_sparse_counts, l1_error, sparse_topics
 from .protocol import held_out_nats
 from .report import Report, main, timed
 
 _WORDS, _TOPICS, _LENGTH, _BLOCK, _MILLION = 10_000, 20, 100, 25_000, 40
-_PEER_BATCH = 2000
-# Topics, documents seen, seconds, seconds of all processors, and peak megabytes.
-Outcome = tuple[np.ndarray, int, float, float, float]
+# Topics, seconds, seconds of all processors, and peak megabytes.
+Outcome = tuple[np.ndarray, float, float, float]
 
 
 def write_block(folder: Path, number: int) -> None:
@@ -40,7 +37,7 @@ def read_block(folder: Path, number: int) -> sp.csr_array:
 def _fitted(X: Any, **settings: Any) -> Outcome:
     start = process_time()
     model, seconds = timed(lambda: RegularizedTensorLDA(_TOPICS, **settings).fit(X))
-    return model.components_, X.shape[0], seconds, process_time() - start, megabytes()
+    return model.components_, seconds, process_time() - start, megabytes()
 
 
 def _warm_up() -> None:
@@ -89,35 +86,7 @@ def by_partial_fit(folder: Path) -> Outcome:
     for number in range(0, _MILLION, 4):
         model.partial_fit(sp.vstack([read_block(folder, number + i) for i in range(4)]))
     times = perf_counter() - start, process_time() - spent
-    return model.components_, _MILLION * _BLOCK, *times, megabytes()
-
-
-def _batches(folder: Path) -> Iterator[sp.csr_array]:
-    for number in count():
-        block = read_block(folder, number % _MILLION).astype(float)
-        yield from (block[start : start + _PEER_BATCH] for start in range(0, _BLOCK, _PEER_BATCH))
-
-
-def by_peer(folder: Path, library: str, budget: float) -> Outcome:
-    """Online LDA, until ``budget`` seconds are spent. Converting formats is not timed."""
-    from gensim.models import LdaModel
-    from sklearn.decomposition import LatentDirichletAllocation
-
-    if library == "gensim":
-        words = {column: str(column) for column in range(_WORDS)}
-        model = LdaModel(None, _TOPICS, words, alpha="symmetric", eval_every=None, random_state=0)
-        convert, update = bags_of_words, model.update
-    else:
-        settings = {"batch_size": _PEER_BATCH, "total_samples": 1e6, "random_state": 0}
-        model = LatentDirichletAllocation(_TOPICS, **settings)
-        convert, update = sp.csr_matrix, model.partial_fit
-    spent = seen = 0
-    for batch in map(convert, _batches(folder)):
-        spent, seen = spent + timed(lambda batch=batch: update(batch))[1], seen + _PEER_BATCH
-        if spent >= budget:
-            break
-    topics = model.get_topics() if library == "gensim" else model.components_
-    return topics / topics.sum(axis=1, keepdims=True), seen, spent, spent, megabytes()
+    return model.components_, *times, megabytes()
 
 
 def run(report: Report) -> None:
@@ -132,17 +101,14 @@ def run(report: Report) -> None:
             "the same, unrefined": isolated(by_dask, folder, 0),
             "partial_fit": isolated(by_partial_fit, folder),
         }
-        budget = outcomes["fit, in memory"][2]
-        for peer in ("scikit-learn", "gensim"):
-            outcomes[f"{peer}, online"] = isolated(by_peer, folder, peer, budget)
     first = outcomes["fit, in memory"][0]
     rows = [
-        {"method": method, "documents": f"{seen:,}", "seconds": f"{seconds:.0f}"}
+        {"method": method, "seconds": f"{seconds:.0f}"}
         | {"CPU seconds": f"{spent:.0f}", "peak MB": f"{memory:.0f}"}
         | {"nats": f"{held_out_nats(topics, test):.3f}"}
         | {"L1 error": f"{l1_error(truth, topics):.3f}"}
         | {"L1 from the first": f"{l1_error(first, topics):.1g}"}
-        for method, (topics, seen, seconds, spent, memory) in outcomes.items()
+        for method, (topics, seconds, spent, memory) in outcomes.items()
     ]
     report.table("stream", rows)
 

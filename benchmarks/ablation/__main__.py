@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from ..report import Report, Row
+from .constants import tuned_constants
 from .problem import Task
 from .trials import FIRST_SEED, all_tasks, all_variants, names_used, trial
 
 
 def _row(title: str, tasks: list[Task], trials: dict[str, list[dict]]) -> Row:
     """A score has moved if its mean change exceeds both its resolution and two standard errors."""
-    moves, seconds, moved = [], np.zeros(2), []
+    moves, moved = [], []
     for task in tasks:
         before, after = (np.array([each[key] for each in trials[task.name]]) for key in ("", title))
-        changes = after[:, 0] - before[:, 0]
-        seconds += before[:, 1].sum(), after[:, 1].sum()
+        changes = after - before
         noise = max(task.resolution, 2 * changes.std(ddof=1) / np.sqrt(len(changes)))
         moves.append(changes.mean() / noise)
         if not abs(moves[-1]) <= 1:
@@ -28,7 +28,6 @@ def _row(title: str, tasks: list[Task], trials: dict[str, list[dict]]) -> Row:
         "change": title,
         "tasks": len(tasks),
         "mean move, in noises": f"{np.mean(moves):+.2f}" if tasks else "",
-        "time": f"{seconds[1] / seconds[0]:.2f}" if tasks else "",
         "scores that moved": "; ".join(moved),
     }
 
@@ -43,13 +42,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--only", default="", help="a pattern for the changes; no table is written")
     parser.add_argument("--tasks", default="", help="a pattern for the tasks; no table is written")
-    parser.add_argument("--most", type=int, default=8, help="the most tasks for one change")
+    parser.add_argument("--most", type=int, default=6, help="the most tasks for one change")
     parser.add_argument("--seeds", type=int, default=3, help="the number of seeds, at least 2")
     parser.add_argument("--jobs", type=int, default=-1, help="the number of processes")
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"{options.data} is not a folder; doc/benchmarks.rst describes the layout")
     report = Report(options.data, Path(__file__).parent, options.jobs)
+    print(f"The package has {len(list(tuned_constants()))} tuned constants.")
 
     tasks = [task for name, task in all_tasks().items() if re.search(options.tasks, name)]
     used = report.each(names_used, [(report.data, task.name) for task in tasks])

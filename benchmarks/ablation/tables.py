@@ -87,8 +87,8 @@ def _classes(name: str, size: int, n_rows: int, data: Path, seed: int) -> Proble
     return Problem(LC(size), (table[:n_rows],), lambda fit: nats_an_answer(fit, table[n_rows:]))
 
 
-def _agreement(name: str, size: int, data: Path, seed: int) -> Problem:
-    table, classes = (each[:600] for each in shuffled(data, name, seed))
+def _agreement(name: str, size: int, n_rows: int, data: Path, seed: int) -> Problem:
+    table, classes = (each[:n_rows] for each in shuffled(data, name, seed))
     return Problem(LC(size), (table,), _rand(table, classes))
 
 
@@ -138,7 +138,7 @@ def tasks() -> Iterator[Task]:
         yield (task := Task("{}, K={}, {} rows".format(*case), partial(_classes, *case), NATS))
     yield Task("house_votes, K=2", partial(_classes, "house_votes", 2, 50), NATS).unrefined()
     yield Task("soybean, K=19, 300 rows", partial(_classes, "soybean", 19, 300), NATS)
-    for name, size in (("soybean", 19), ("crowd_dog", 4)):
-        yield Task(f"{name}, agreement", partial(_agreement, name, size), SHARE)
+    for case in [("soybean", 19, 50), ("soybean", 19, 600), ("crowd_dog", 4, 600)]:
+        yield Task("{}, K={}, {} rows, agreement".format(*case), partial(_agreement, *case), SHARE)
     for name in mixed_tables.TABLES:
         yield Task(f"mixed {name}", partial(_mixed, name), ROW_NATS)

@@ -198,7 +198,7 @@ def tasks() -> Iterator[Task]:
         Task("sparsity", _sparsity, SHARE),
     ):
         yield from (task, task.unrefined())
-    for name, size in [("newsgroups A", 200), ("newsgroups B", 1000), ("bbc_news", 100)]:
+    for name, size in [("newsgroups A", 50), ("newsgroups B", 1000), ("bbc_news", 100)]:
         for kind, per_class in (("seeds", 0), ("labels", 3)):
             draw = partial(_knowledge, name, size, per_class)
             yield Task(f"{kind}, {name}, {size} rows", draw, SHARE)

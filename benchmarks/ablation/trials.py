@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from time import process_time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -34,17 +33,15 @@ def names_used(data: Path, task: str) -> set[str]:
         return names_used_by(all_tasks()[task].draw(data, FIRST_SEED).solve)
 
 
-def trial(data: Path, task: str, seed: int, titles: list[str]) -> dict[str, tuple[float, float]]:
-    """Each variant's score and seconds. The unchanged package has the title ""."""
+def trial(data: Path, task: str, seed: int, titles: list[str]) -> dict[str, float]:
+    """Each variant's score. The unchanged package has the title ""."""
     ignore_fit_warnings()
     threadpool_limits(1)
     problem, found = all_tasks()[task].draw(data, seed), {}
     for variant in (Variant("", {}), *map(all_variants().__getitem__, titles)):
         with variant.applied():
-            start = process_time()
             try:
-                score = problem.solve()
-            except (ValueError, ArithmeticError):  # such as a probability that is doubled past 1
-                score = np.nan
-            found[variant.title] = score, process_time() - start
+                found[variant.title] = problem.solve()
+            except Exception:  # a scaled constant may be invalid, as a probability above 1 is
+                found[variant.title] = np.nan
     return found

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -16,56 +18,53 @@ _PACKAGE = "rtdm_sklearn."
 
 
 class Variant(NamedTuple):
-    """``changes`` maps "module:name" or "module:Class.name" to the value that replaces it."""
+    """``changes`` maps "module:name" to the value that replaces it."""
 
     title: str
     changes: dict[str, Any]
 
+    def _places(self) -> Iterator[tuple[ModuleType, str, Any]]:
+        """Each name to replace: in the module that defines it, and in those that import it."""
+        for target, value in self.changes.items():
+            title, _, name = target.partition(":")
+            home = import_module(_PACKAGE + title)
+            ours = [own for key, own in sys.modules.items() if key.startswith(_PACKAGE)]
+            for module in [home] if name.startswith("_") else ours:
+                if name in vars(module) and getattr(module, name) is getattr(home, name):
+                    yield module, name, value
+
     def is_reached(self, names_used: set[str]) -> bool:
         """Whether a fit that used these names (see `names_used_by`) can notice the changes."""
-        for module, _, name in (target.partition(":") for target in self.changes):
-            holders = [each.__name__ for each in _holders(module, name)] or [_PACKAGE + module]
-            if any(f"{holder}:{name.split('.')[-1]}" in names_used for holder in holders):
-                return True
-        return False
+        return any(f"{module.__name__}:{name}" in names_used for module, name, _ in self._places())
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for target, value in self.changes.items():
-                module, _, name = target.partition(":")
-                for holder in _holders(module, name):
-                    stack.enter_context(mock.patch.object(holder, name, value))
-                if "." in name:
-                    stack.enter_context(mock.patch(f"{_PACKAGE}{module}.{name}", value))
+            for place in list(self._places()):
+                stack.enter_context(mock.patch.object(*place))
             yield
 
 
-def _holders(module: str, name: str) -> list[Any]:
-    """The module that defines the global ``name``, and those that import it from there."""
-    if "." in name:
-        return []
-    value = getattr(import_module(_PACKAGE + module), name)
-    if name.startswith("_"):
-        return [sys.modules[_PACKAGE + module]]
-    ours = [each for title, each in sys.modules.items() if title.startswith(_PACKAGE)]
-    return [each for each in ours if vars(each).get(name) is value]
-
-
 def names_used_by(function: Callable[[], object]) -> set[str]:
-    """As "module:name", the package's functions that a call runs, and the names in them."""
-    seen = {}
+    """As "module:name", the names on every line of the package that a call runs."""
+    lines = set()
 
-    def record(frame: FrameType, event: str, _: object) -> None:
-        seen[frame.f_code] = frame.f_globals.get("__name__", "")
+    def record(frame: FrameType, *_: object) -> Any:
+        if not (module := frame.f_globals.get("__name__", "")).startswith(_PACKAGE):
+            return None
+        lines.add((module, frame.f_code.co_filename, frame.f_lineno or 0))
+        return record
 
     sys.settrace(record)
     try:
         function()
     finally:
         sys.settrace(None)
-    ours = [(code, module) for code, module in seen.items() if module.startswith(_PACKAGE)]
-    return {f"{module}:{name}" for code, module in ours for name in (code.co_name, *code.co_names)}
+    return {
+        f"{module}:{name}"
+        for module, path, number in lines
+        for name in re.findall(r"\w+", linecache.getline(path, number))
+    }
 
 
 def _scaled(value: Any, factor: float) -> Any:

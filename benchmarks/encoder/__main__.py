@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import tracemalloc
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from rtdm_sklearn import RegularizedTensorLDA, TextTopicModel
-
-from ..report import Report, Row, ignore_fit_warnings, main, timed
+from ..report import Report, ignore_fit_warnings, main
 from . import measures
 from .measures import Scores
-from .texts import Setting, draw, pool, settings, vectorizer
+from .texts import Setting, draw, pool
 
 _TUNED_ON = "bbc_news", "20newsgroups", "cohen_all", "stackoverflow"
 _N_DRAWS = 3
@@ -57,14 +55,20 @@ def _mean(found: list[Scores], key: str, minus: str = "") -> str:
     return f"{np.nanmean(values):.3f}"
 
 
+@cache
+def _warm_up(data: Path) -> None:
+    """Compile our kernels and UMAP's, once in each process."""
+    _scores(data, Setting("stackoverflow", "whole", 300), _N_DRAWS)
+
+
 def _of_setting(data: Path, setting: Setting) -> list[Scores]:
     ignore_fit_warnings()
-    _scores(data, setting._replace(n_texts=300), _N_DRAWS)  # compiles, and fills the caches
+    _warm_up(data)
     return [_scores(data, setting, seed) for seed in range(_N_DRAWS)]
 
 
 def quality(report: Report) -> None:
-    cases = settings(*_TUNED_ON, "banking77")
+    cases = [Setting(name, "whole", n) for name in (*_TUNED_ON, "banking77") for n in (300, 2000)]
     for corpus, length, _ in cases:
         pool(report.data, corpus, length)
     found = dict(
@@ -75,7 +79,7 @@ def quality(report: Report) -> None:
         kept = [s for s in cases if s.corpus in corpora and s.n_texts in sizes]
         return [scores for setting in kept for scores in found[setting]]
 
-    groups = {f"{s.corpus}, {s.n_texts} {s.length}": found[s] for s in cases}
+    groups = {f"{s.corpus}, {s.n_texts}": found[s] for s in cases}
     groups["mean, without banking77"] = drawn(_TUNED_ON, 300, 2000)
     rows = [
         {"texts": name} | {title: _mean(own, key) for title, key in _COLUMNS.items()}
@@ -91,30 +95,7 @@ def quality(report: Report) -> None:
     report.table("encoder_measures", rows)
 
 
-def _growth_row(data: Path, n_texts: int) -> Row:
-    """Texts are joined in pairs, so that they differ."""
-    texts, _, known = pool(data, "stackoverflow", "whole")
-    pairs = np.random.default_rng(0).integers(len(texts), size=(2, n_texts))
-    singles = np.array([known[text] for text in texts])
-    vectors, joined = (
-        singles[pairs[0]] + singles[pairs[1]] / 2,
-        texts[pairs[0]] + " " + texts[pairs[1]],
-    )
-    model = TextTopicModel(vectorizer(), RegularizedTensorLDA(20))
-    seconds = timed(lambda: model.fit(joined, vectors=vectors))[1]
-    tracemalloc.start()
-    model.fit(joined, vectors=vectors)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"texts": n_texts, "seconds": f"{seconds:.1f}", "peak MB": f"{peak / 1e6:.0f}"}
-
-
-def growth(report: Report) -> None:
-    rows = [_growth_row(report.data, n_texts) for n_texts in (25_000, 50_000, 100_000)]
-    report.table("encoder_growth", rows, keep=False)
-
-
-PARTS = {"quality": quality, "growth": growth}
+PARTS = {"quality": quality}
 
 if __name__ == "__main__":
     main(__doc__, PARTS)

@@ -34,16 +34,6 @@ class Setting(NamedTuple):
     n_texts: int
 
 
-def settings(*corpora: str) -> list[Setting]:
-    lengths = {"stackoverflow": ("whole",), "banking77": ("whole",)}
-    return [
-        Setting(corpus, length, n_texts)
-        for corpus in corpora
-        for length in lengths.get(corpus, ("short", "whole"))
-        for n_texts in (300, 2000)
-    ]
-
-
 def vectorizer() -> CountVectorizer:
     letters = r"\b[a-z]{3,}\b"
     return CountVectorizer(

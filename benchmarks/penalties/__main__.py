@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 
-from rtdm_sklearn import RegularizedTensorLDA
 from rtdm_sklearn.inspection import penalty_path
 
-from ..datasets import load_corpus
 from ..report import Report, Row, ignore_fit_warnings, main, timed
-from .pairs import KEPT_OUT, TUNING, WRONG, overlap, unlike
+from .pairs import KEPT_OUT, TUNING, WRONG
 
 _DRAWS = range(5)
 
@@ -75,22 +73,7 @@ def wrong_penalties(report: Report) -> None:
     report.table("penalties_wrong", rows)
 
 
-def large(report: Report) -> None:
-    counts, rows = load_corpus(report.data, "20newsgroups").counts, []
-    for penalty in (overlap, overlap, unlike):  # the first also compiles
-        auto, seconds = timed(lambda p=penalty: RegularizedTensorLDA(20, regularizer=p).fit(counts))
-        fixed = timed(lambda auto=auto: clone(auto).set_params(lam=auto.lam_).fit(counts))[1]
-        rows.append(
-            {
-                "penalty": penalty.__name__,
-                "seconds": f"{seconds:.1f}",
-                "cost, in fits": f"{seconds / fixed:.1f}",
-            }
-        )
-    report.table("penalties_large", rows[1:])
-
-
-PARTS = {"true": true_penalties, "wrong": wrong_penalties, "large": large}
+PARTS = {"true": true_penalties, "wrong": wrong_penalties}
 
 if __name__ == "__main__":
     main(__doc__, PARTS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..report import Report, Row, ignore_fit_warnings
+from ..report import Report, Row, committed_table, ignore_fit_warnings
 from . import classes, mixtures, paper, topics
 from .case import Case
 
@@ -52,8 +51,7 @@ def main() -> None:
     cases = [case for case in cases if re.search(options.only or "", case.name)]
     if not cases:
         parser.error(f"no case matches {options.only!r}")
-    with (_MANUAL / "results" / "scoreboard.csv").open(encoding="utf-8") as file:
-        committed = list(csv.DictReader(file))
+    committed = committed_table("scoreboard")
 
     report, first = Report(options.data, options.out, options.jobs), options.first_seed
     # Neighbouring cases share their data and priors, so each task takes a run of them.

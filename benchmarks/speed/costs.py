@@ -36,6 +36,11 @@ def _seconds(function: Callable[..., Any], *arguments: Any, repeats: int = 3) ->
     return timed(partial(function, *arguments), repeats)[1]
 
 
+def _one_pass(counts: Any, topics: np.ndarray) -> Any:
+    """The least work of a round of EM: each non-zero count meets K numbers, there and back."""
+    return counts.T @ (counts @ topics.T)
+
+
 def _of_topics(data: Path) -> list[Cost]:
     train, test = split(load_corpus(data, "kos").counts)
     costs = []
@@ -43,9 +48,16 @@ def _of_topics(data: Path) -> list[Cost]:
         prior = LDA(size).fit(test).components_
         seeds = np.argsort(-prior / (prior.mean(axis=0) + 1e-3))[:5, :3].tolist()
         plain = _seconds(LDA(size).fit, train)
-        known = {"a callable": overlap, "Transfer": Transfer(prior), "SeedWords": SeedWords(seeds)}
-        for name, regularizer in known.items():
-            seconds = _seconds(LDA(size, regularizer=regularizer).fit, train)
+        one_pass = _seconds(_one_pass, train, prior, repeats=9)
+        costs.append((f"kos, K={size}, a default fit", plain, "one pass over the counts", one_pass))
+        known = {
+            "a callable at a fixed lam": {"regularizer": overlap, "lam": 1e5},
+            "a callable": {"regularizer": overlap},
+            "Transfer": {"regularizer": Transfer(prior)},
+            "SeedWords": {"regularizer": SeedWords(seeds)},
+        }
+        for name, settings in known.items():
+            seconds = _seconds(LDA(size, **settings).fit, train, repeats=3 if size == 20 else 1)
             costs.append((f"kos, K={size}, with {name}", seconds, "the fit without it", plain))
     models = LDA(20).fit(train), LatentDirichletAllocation(20, random_state=0).fit(train)
     for method in ("transform", "score"):
@@ -89,8 +101,8 @@ def run(report: Report) -> None:
     one, two = (isolated(_long_fit_seconds, threads=count) for count in (1, 2))
     costs.append(("topics of 60,000 x 10,000, K=20, on one core", one, "two cores", two))
     rows = [
-        {"work": work, "seconds": f"{seconds:.2f}", "against": base}
-        | {"its seconds": f"{against:.2f}", "ratio": f"{seconds / against:.2f}"}
+        {"work": work, "seconds": f"{seconds:.3g}", "against": base}
+        | {"its seconds": f"{against:.3g}", "ratio": f"{seconds / against:.2f}"}
         for work, seconds, base, against in costs
     ]
     report.table("costs", rows)

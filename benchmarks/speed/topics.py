@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rtdm_sklearn import RegularizedTensorLDA
 from ..datasets import load_corpus
 from ..isolation import isolated
 from ..protocol import coherence, held_out_nats, split
-from ..report import Report, Row, extent, panels, timed
+from ..report import Report, Row, committed_table, extent, panels, timed
 from .rivals import CORPORA, RIVALS, SPLITS, Curve, best_settings, measure_curve
 
 
@@ -60,17 +60,23 @@ def _headline(corpus: str, fits: list[Fit], curves: dict[str, list[Curve]]) -> R
     }
 
 
-def _end(corpus: str, library: str, settings: dict[str, Any], end: Sequence[float]) -> Row:
-    told = ", ".join(f"{key}={value:g}" for key, value in settings.items())
-    cells = {"seconds": f"{end[0]:.3g}", "nats": f"{end[1]:.3f}", "coherence": f"{end[2]:.3f}"}
-    return {"corpus": corpus, "library": library, "settings": told} | cells
+def tune(report: Report) -> None:
+    """Search for each rival's best settings. No change to this package can move them."""
+    pairs = list(product(CORPORA, RIVALS))
+    found = report.each(best_settings, [(report.data, *pair) for pair in pairs])
+    rows = [
+        {"corpus": corpus, "library": library, "settings": json.dumps(settings)}
+        for (corpus, library), settings in zip(pairs, found, strict=True)
+    ]
+    report.table("rivals", rows)
 
 
 def run(report: Report) -> None:
-    pairs = list(product(CORPORA, RIVALS))
-    tuned = report.each(best_settings, [(report.data, *pair) for pair in pairs])
-    settings, (figure, axes) = dict(zip(pairs, tuned, strict=True)), panels(len(CORPORA), n_rows=2)
-    headlines, ends = [], []
+    settings = {
+        (r["corpus"], r["library"]): json.loads(r["settings"]) for r in committed_table("rivals")
+    }
+    figure, axes = panels(len(CORPORA), n_rows=2)
+    headlines = []
     for ax, (name, n_topics) in zip(axes, CORPORA.items(), strict=True):
         corpus, case = f"{name}, K={n_topics}", (report.data, name, n_topics)
         fits = [isolated(fit_ours, *case, seed, "auto", 5) for seed in SPLITS]
@@ -88,15 +94,12 @@ def run(report: Report) -> None:
             "ours, unrefined": isolated(fit_ours, *case, 0, 0, 5),
         }
         for (library, fit), marker in zip(ours.items(), "*xo", strict=True):
-            ends.append(_end(corpus, library, {}, fit))
             ax.scatter(fit.seconds, fit.nats - fits[0].nats, 70, "k", marker=marker, label=library)
         for library, (curve, *_) in rivals.items():
-            ends.append(_end(corpus, library, settings[name, library], np.array(curve)[:, -1]))
             ax.plot(curve.seconds, curve.nats - fits[0].nats, ".-", label=library)
         ax.axhline(0, color="grey", linewidth=0.5)
         ax.set(xscale="log", ylim=(-0.2, 0.04), title=corpus, xlabel="seconds")
         ax.set_ylabel("held-out nats a token, less ours")
     axes[0].legend(fontsize="x-small", loc="lower left")
     report.table("topics_against_peers", headlines)
-    report.table("topics", ends)
     report.figure("topics", figure)
