@@ -41,7 +41,7 @@ def test_history_is_found_and_shuffled_years_are_not(speeches):
     assert planted_trends.changing(curves).sum() >= 7
     assert_allclose(curves.groupby("time")["estimate"].sum(), 1, atol=1e-6)
     years, n_changing, n_slopes = table.groupby("address")["year"].first(), 0, 0
-    for seed in range(5):
+    for seed in range(30):  # the topics of one shuffle err together, so a rate needs many
         shuffled = table["address"].map(
             years.sample(frac=1, random_state=seed).set_axis(years.index)
         )
@@ -49,7 +49,7 @@ def test_history_is_found_and_shuffled_years_are_not(speeches):
         slopes = inspection.prevalence_effects(model, X, shuffled, resamples=found)
         n_changing += planted_trends.changing(curves).sum()
         n_slopes += np.sum(slopes["low"] * slopes["high"] > 0)
-    assert n_changing <= 5 and n_slopes <= 5
+    assert n_changing <= 30 and n_slopes <= 30  # a tenth of the 300
 
 
 def test_batches_are_allowed_for_as_if_they_had_been_named():

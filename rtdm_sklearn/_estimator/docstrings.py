@@ -31,7 +31,8 @@ _PARTS = {
             Names of the columns, for regularizers that use names. By default, those of a data
             frame's columns.
         max_iter : int, default=300
-            The most steps of the pseudo-data loop.
+            The most steps of the pseudo-data loop. If EM follows and ``n_pseudo`` is "auto", the
+            loop only gives EM a start, and takes at most 15.
         tol : float, default=1e-2
             The pseudo-data loop stops when five steps lower the loss by less than ``tol`` times its
             total fall so far. It also stops when the components' squared movement over four steps
