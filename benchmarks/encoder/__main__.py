@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -55,15 +54,9 @@ def _mean(found: list[Scores], key: str, minus: str = "") -> str:
     return f"{np.nanmean(values):.3f}"
 
 
-@cache
-def _warm_up(data: Path) -> None:
-    """Compile our kernels and UMAP's, once in each process."""
-    _scores(data, Setting("stackoverflow", "whole", 300), _N_DRAWS)
-
-
 def _of_setting(data: Path, setting: Setting) -> list[Scores]:
     ignore_fit_warnings()
-    _warm_up(data)
+    measures.warm_up(data)
     return [_scores(data, setting, seed) for seed in range(_N_DRAWS)]
 
 

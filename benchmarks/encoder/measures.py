@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from rtdm_sklearn.regularizers import Descriptions
 
 from ..protocol import coherence, held_out_nats
 from ..report import timed
-from .texts import Draw, class_names, vectorizer
+from .texts import Draw, Setting, class_names, draw, vectorizer
 
 Scores = dict[str, float]
 
@@ -86,3 +88,11 @@ def described(drawn: Draw) -> Scores:
     nearest = np.argmax(drawn.encode(drawn.texts) @ drawn.encode(names).T, axis=1)
     found = model.fit_transform(drawn.texts).argmax(axis=1)
     return {"ours": np.mean(found == truth), "cosine": np.mean(nearest == truth)}
+
+
+@cache
+def warm_up(data: Path) -> None:
+    """Compile our kernels and UMAP's, once in each process."""
+    drawn = draw(data, Setting("stackoverflow", "whole", 300), 100)
+    ours(drawn, drawn.encode)
+    bertopic(drawn, with_k_means=False)

@@ -422,7 +422,7 @@ class MomentEstimator(
         """The labelled rows of this call and of earlier chunks, if the regularizer uses labels."""
         if not requires_y(self.regularizer):
             return None
-        if labelled and stream and stream.digest:
+        if labelled and labelled.positions is not None and stream and stream.digest:
             labelled = labelled._replace(positions=stream.digest.n_rows + labelled.positions)
         labelled = joined(stream and stream.labelled, labelled)
         if stream and not labelled:  # a later chunk may bring the first label

@@ -174,7 +174,7 @@ class MixtureSolver(Solver[MixtureData]):
     def _unit_free_starts(self, data: MixtureData) -> list[Parameters | None]:
         """Starts that do not depend on the columns' units."""
         size = self.model.n_components
-        found = [self._ward_start(data)]
+        found: list[Parameters | None] = [self._ward_start(data)]
         if self._shape == "full":
             found.append(
                 starts.unstandardized(data, starts.by_merging_shapes(data.standardized, size))
