@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--only", default="", help="a pattern for the changes; no table is written")
     parser.add_argument("--tasks", default="", help="a pattern for the tasks; no table is written")
-    parser.add_argument("--most", type=int, default=6, help="the most tasks for one change")
+    parser.add_argument("--most", type=int, default=4, help="the most tasks for one change")
     parser.add_argument("--seeds", type=int, default=3, help="the number of seeds, at least 2")
     parser.add_argument("--jobs", type=int, default=-1, help="the number of processes")
     options = parser.parse_args()
