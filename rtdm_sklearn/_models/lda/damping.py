@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._linalg.arrays import Array, normalize, ramp, ratio
+from ..._linalg.arrays import Array, ramp, ratio
 from ..._protocol.parameters import Parameters
 from ..._protocol.solver import Warnings
 from ...exceptions import DataWarning
@@ -32,6 +32,9 @@ _N_TOP_WORDS = 20
 # Tuned on the same data: a tiny topic counts as boilerplate, from not at all to fully, as its top
 # words' total probability rises across this range.
 _TOP_SHARE = (0.25, 0.32)
+# Tuned on the same data: a topic also counts as boilerplate as the share of that probability which
+# earlier damping removed rises across this range.
+_DAMPED_SHARE = (0.03, 0.07)
 # Fixed: the most words that the warning lists.
 _N_NAMED = 8
 
@@ -49,9 +52,12 @@ def word_damping(data: Corpus, parameters: Parameters) -> Array:
         * above_noise
     )
     for place in np.flatnonzero(tiny):
-        # Damping flattens a topic, so the factors of any earlier damping are divided out.
-        top = np.sort(normalize(topics[place] / data.damping))[-_N_TOP_WORDS:]
-        tiny[place] *= ramp(top.sum(), *_TOP_SHARE)
+        top = np.argsort(-topics[place])[:_N_TOP_WORDS]
+        # Damping flattens a topic, so one that was damped before still counts as boilerplate.
+        was_damped = ramp(
+            topics[place, top] @ (1 - data.damping[top]) / topics[place, top].sum(), *_DAMPED_SHARE
+        )
+        tiny[place] *= max(ramp(topics[place, top].sum(), *_TOP_SHARE), was_damped)
     slope, floor = _DAMPING
     return np.maximum(
         data.damping * (1 - slope * (tiny * weights) @ topics / (weights @ topics)), floor
