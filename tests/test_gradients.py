@@ -13,6 +13,7 @@ from rtdm_sklearn._models.gaussian.model import MixtureModel
 from rtdm_sklearn._models.gaussian.solver import MixtureSolver
 from rtdm_sklearn._models.lda.model import TopicModel, make_positive
 from rtdm_sklearn._models.lda.solver import TopicSolver
+from rtdm_sklearn._protocol.simplices import Simplices
 from rtdm_sklearn._protocol.spaces import Positive, Real, Scale, Simplex
 from rtdm_sklearn.regularizers import Hierarchy
 
@@ -77,7 +78,7 @@ def test_make_positive(place):
     check(lambda x: function(*arguments[:place], x, *arguments[place + 1 :]), arguments[place])
 
 
-@pytest.mark.parametrize("space", [Simplex(), Real(), Positive()])
+@pytest.mark.parametrize("space", [Simplex(), Simplices((2, 4)), Real(), Positive()])
 @pytest.mark.parametrize("output", [0, 1])
 def test_the_loss_of_an_m_step(space, output):
     loss = space.m_step_loss(draw(3, 6), 50 * draw(3), Scale(50, 2.0, draw(6), draw(3)))

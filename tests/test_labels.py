@@ -185,3 +185,13 @@ def test_labels_are_read_in_the_first_pass_over_a_dask_array(points):
 
     labelled.requires_y = True
     assert n_reads(labelled) == n_reads(unlabelled) > 0
+
+
+def test_a_group_that_no_label_reaches_joins_the_nearest_class_alone():
+    # Without labels, the two near groups would share a cluster.
+    centres = np.repeat([[0.0, 0.0], [12.0, 0.0], [-10.0, 40.0]], 100, axis=0)
+    X, y = centres + np.random.default_rng(0).normal(size=centres.shape), np.full(300, -1)
+    y[:3], y[100:103] = 0, 1
+    model = GMM(2, covariance_type="diag", regularizer=Labels()).fit(X, y)
+    assert_allclose(model.means_, [[-5, 20], [12, 0]], atol=0.5)
+    assert_array_equal(model.predict(X), np.repeat([0, 1, 0], 100))

@@ -195,3 +195,14 @@ def test_limits_and_changes_of_shape():
 @parametrize_with_checks([GMM(2, covariance_type=shape) for shape in SHAPES])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_a_large_fit_does_not_depend_on_the_order_chunks_or_copies_of_its_rows():
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(24_000, 2))  # it has no clusters, so the start decides the fit
+    weights = 1 + (np.arange(len(X)) < 500)
+    copies = random.permutation(np.repeat(X, weights, axis=0))
+    model = GMM(5, covariance_type="diag", refine_iter=20)
+    expected = model.fit(X, sample_weight=weights).means_
+    for rows in (copies, da.from_array(copies[::-1], (7000, 2))):
+        assert_allclose(model.fit(rows).means_, expected, atol=1e-6)

@@ -47,12 +47,12 @@ def run(report: Report) -> None:
             leads = (ours - search).reshape(len(themes), -1).mean(axis=1)
             rows.append(
                 {
-                    "themes": label,
+                    "subjects": label,
                     "share of posts": f"{share:.0%}",
                     "ours": f"{ours.mean():.3f}",
                     "keyword search": f"{search.mean():.3f}",
                     "lead": f"{leads.mean():+.3f}",
-                    "least lead of a theme": f"{leads.min():+.3f}",
+                    "least lead of a subject": f"{leads.min():+.3f}",
                     "estimated / true prevalence": spread(prevalence, 2),
                 }
             )

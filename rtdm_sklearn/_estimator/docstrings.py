@@ -80,7 +80,7 @@ _PARTS = {
             Rounds of EM, counting only the run from the best start.
         converged_ : bool
             Whether the loop stopped before ``max_iter``, and any refinement converged; see
-            :ref:`convergence`.
+            :ref:`convergence`. A loop that only gives EM a start counts as converged.
         classes_ : ndarray
             The classes of ``y``, only if the regularizer has read them.
         edits_ : list of str

@@ -36,7 +36,7 @@ class Iterate(NamedTuple):
     loss: float
 
 
-def squared_norm(difference: Array) -> float:
+def _squared_norm(difference: Array) -> float:
     return float(np.vdot(difference, difference))
 
 
@@ -55,8 +55,8 @@ class ConvergenceCheck:
         self._n_kept += 1
         if self._n_kept % _CONVERGENCE_WINDOW:
             return False
-        recent, self._window_start = squared_norm(components - self._window_start), components
-        return recent < self._share * squared_norm(components - self._origin)
+        recent, self._window_start = _squared_norm(components - self._window_start), components
+        return recent < self._share * _squared_norm(components - self._origin)
 
 
 class Adam:

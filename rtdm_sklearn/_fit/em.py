@@ -219,7 +219,7 @@ def best_run(
         assert callback is not None
         callback(best.last.parameters, 2 * abs(best.last.score - before) * best.size)
     best.run(None, limit)
-    # All the trials together get as many rounds as one run.
+    # The trials' first rounds add up to at most those of one run.
     for _ in range(MAX_ROUNDS // _SPLIT_MERGE_ROUNDS if data.previous is None else 0):
         if rounds and best.n_rounds + _SPLIT_MERGE_ROUNDS > rounds:
             break

@@ -49,7 +49,7 @@ def run_loop(request: Request, plan: Plan) -> Result:
     (objective, expect), settings = plan.loop, request.settings
     # EM goes on to the posterior mode, so the loop's last steps would be wasted. But a numeric
     # n_pseudo bounds EM by what the loop can reach, so then the loop must converge.
-    is_short = plan.em.runs and not request.n_pseudo_is_set and settings.max_iter > INTERVAL
+    is_short = plan.em.runs and not request.n_pseudo_is_set and settings.max_iter >= INTERVAL
     result = optimize_pseudo_data(
         request.plain,
         request.bound,

@@ -24,8 +24,10 @@ from .plain import PlainFit
 from .result import Result, Settings, Step
 
 # Fixed, as documented under tol: the number of steps over which the fall in the loss is measured.
-# The loop also stops after this many refreshes in a row without a better loss.
 _WINDOW = 5
+# Tuned on the benchmark corpora: the loop stops after this many refreshes in a row without a better
+# loss.
+_PATIENCE = 5
 # Tuned on the benchmark corpora: the most steps between two refreshes. A loop that need not
 # converge, because it only tries a strength or gives EM a start, takes one such interval.
 INTERVAL = 15
@@ -106,7 +108,7 @@ class _Loop:
                 exact, since_refresh = adam.point, 0
                 # Only refreshed iterates can be returned, so stop if their loss is not improving.
                 n_misses = n_misses + 1 if exact.loss > record - negligible else 0
-                converged = not refreshed or n_misses >= _WINDOW or (converged and not stale)
+                converged = not refreshed or n_misses >= _PATIENCE or (converged and not stale)
             self.record(adam.point, refreshed)
             if converged:
                 return True

@@ -136,9 +136,9 @@ class Targets:
         free = plain.run.last
         free = free.restarted(free.parameters.take(self._penalty.order(free.parameters.components)))
         best = EMRun(solver, data, free, prior).run(rounds)
-        if solver.model.space.of_words and not prior.learned_bounds[0]:
-            # Held-out documents did not favour the targets. A start there would be like a random
-            # restart, which can score higher only by overfitting.
+        if solver.model.space.of_words and not (prior.learned_bounds[0] or prior.given):
+            # Neither held-out documents nor stated masses favour the targets. A start there would
+            # be like a random restart, which can score higher only by overfitting.
             return best
         best = max(best, at_targets.run(rounds), key=lambda run: run.objective)
         for parameters, mask in masked:

@@ -84,7 +84,7 @@ class RoughFit(NamedTuple):
 
     parameters: Parameters
     log_likelihood: float  # the total, at the start of the last round
-    gain: float  # the latest rise in that total, from which the gain still to come is bounded
+    gain: float  # a recent rise in that total, from which the gain still to come is bounded
 
 
 class Description(NamedTuple):

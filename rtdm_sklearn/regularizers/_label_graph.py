@@ -73,10 +73,11 @@ def _column_scaling(nodes: Array) -> Array:
     return sp.diags_array((variances + 1e-14) ** (-power / 2))
 
 
-def _spread(index: NearestNeighbors, labels: Array) -> Array:
+def _spread(index: NearestNeighbors, nodes: Array, labels: Array) -> Array:
     """Each node's class by label spreading, as a one-hot row. Labelled nodes keep their labels.
 
     Each class's score is divided by its number of labels, so that more labels give no advantage.
+    Classes that tie share the node.
     """
     distances, nearest = index.kneighbors(n_neighbors=min(_NEIGHBOURS, len(labels) - 1))
     closeness = np.exp(-2 * ratio(distances, distances[:, -1:]) ** 2)
@@ -89,7 +90,12 @@ def _spread(index: NearestNeighbors, labels: Array) -> Array:
     scores = np.zeros_like(labels)
     scores[:, spreading.classes_] = spreading.label_distributions_
     scores = ratio(scores, labels.sum(axis=0))
-    # Classes that tie, as where no label reaches, share the node.
+    # A part of the graph that no label reaches takes the scores of the nearest nodes that have any.
+    reached, unreached = np.flatnonzero(scores.any(axis=1)), np.flatnonzero(~scores.any(axis=1))
+    if len(unreached):
+        scores[unreached] = scores[
+            reached[pairwise_distances_argmin(nodes[unreached], nodes[reached])]
+        ]
     likeliest = normalize(scores >= (1 - 1e-9) * scores.max(axis=1, keepdims=True))
     return np.where(known[:, None] >= 0, labels, likeliest)
 
@@ -130,7 +136,7 @@ def spread_over_points(context: Context) -> tuple[Array, Array, Callable | None]
     nodes, labels = _nodes(context, labelled)
     nodes = nodes @ (scaling := _column_scaling(nodes))
     index = NearestNeighbors(algorithm="brute").fit(nodes)
-    shares = _spread(index, labels) if len(labels) > 1 else labels
+    shares = _spread(index, nodes, labels) if len(labels) > 1 else labels
     # With this many prototypes, labelling all rows costs about as much as building the graph.
     count = max(int(_GRAPH_ROWS**2 / context.n_samples), _FEWEST_PROTOTYPES)
     nodes, shares = _prototypes(nodes, shares, count)

@@ -39,7 +39,7 @@ class MixtureData(Data):
     shrinkage: Shrinkage | None = None  # the covariance shrinkage that a stream last chose
     subspace: GaussianSubspace | None = None
     signal: Array | None = None  # the `signal_to_noise` of each direction of ``subspace``
-    has_clear_signal: bool = True  # whether the leading direction stands well above the noise
+    has_clear_signal: bool = True  # whether the leading direction stands out from the noise
     starts: tuple[Parameters, ...] = ()  # starts for EM that `initial_fit` has already found
     _cache: dict[Any, Any] = field(default_factory=dict)
 

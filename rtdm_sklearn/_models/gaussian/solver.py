@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ..._data.hashing import distinct_sample
 from ..._data.rows import LocalRows, Rows
 from ..._fit.em import TRIAL_ROUNDS, best_run
 from ..._fit.plain import PlainFit
-from ..._fit.selection import SAMPLE_ROWS, sample_of
 from ..._linalg.arrays import Array, convert_covariances, normalize
 from ..._protocol.model import recover
 from ..._protocol.parameters import NotIdentified, Parameters
@@ -30,11 +30,13 @@ from .screening import outlier_warnings, screen
 from .shapes import as_shape, count_parameters, make_parameters, per_component, spheres
 
 # Tuned on planted data and the paper's figure 1: a direction of the basis is weak if its
-# `signal_to_noise` is below this.
+# `signal_to_noise` is below this, and otherwise clear.
 _WEAK_SIGNAL = 2.0
 # Tuned on the same data: EM's fit replaces the moments' if its log-likelihood is higher by this
 # many nats per parameter (when a direction is weak) or per row (when far rows form a cluster).
 _DECISIVE_GAIN = 0.25
+# Fixed, as documented: shapes other than spheres find their start on at most this many rows.
+_START_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class MixtureSolver(Solver[MixtureData]):
         if model._sets_order and data.previous is None:
             found = [self._user_start(data)]
         elif self._shape != "spherical":
-            is_large = data.past is None and data.rows.count() > 2 * SAMPLE_ROWS
+            is_large = data.past is None and data.rows.count() > _START_ROWS
             found = (
                 [self._fit_to_sample(data)] if is_large else [*found, *self._unit_free_starts(data)]
             )
@@ -185,7 +187,8 @@ class MixtureSolver(Solver[MixtureData]):
 
     def _fit_to_sample(self, data: MixtureData) -> Parameters:
         """The whole fit to a sample of the rows, so that only its best start needs all of them."""
-        solver, sample = MixtureSolver(self.model), LocalRows([sample_of(data.rows)])
+        solver = MixtureSolver(self.model)
+        sample = LocalRows([distinct_sample(data.rows, _START_ROWS)])
         found = PlainFit(solver, solver.prepare(sample), None).refined.parameters
         return found.replace(covariances=per_component(self._shape, found))
 

@@ -29,17 +29,18 @@ from .inference import assign_tokens
 from .kernels import cut, kernels, useful_threads
 from .moments import topic_parameters
 
-# Tuned on four corpora: the share by which the score overrates a topic's real counts against its
-# prior. That bias arises because a left-out entry has still influenced the topics to which the
-# other tokens of its word were assigned.
+# Tuned on bbc_news, kos, ap and 20newsgroups: the share by which the score overrates a topic's real
+# counts against its prior. That bias arises because a left-out entry has still influenced the
+# topics to which the other tokens of its word were assigned.
 _SCORE_BIAS = 0.3
 # Tuned on stackoverflow and the opioids review. The score's bias is largest in short documents, so
 # the corpus source's least mass is this / (mean document length) for each word in use.
 _SHORT_DOCUMENT_COUNT = 0.8
 # Tuned on planted topics: _SCORE_BIAS is halved when a topic has this many tokens per word in use.
 _BIAS_FADE_TOKENS = 10.0
-# Tuned on two systematic reviews: each target's mass is pulled towards the median of all targets.
-# The pull counts as this many documents' tokens, for a mass (below, above) the median.
+# Tuned on two systematic reviews, and on halves of bbc_news and 20newsgroups: each target's mass is
+# pulled towards the median of all targets. The pull counts as this many documents' tokens, for a
+# mass (below, above) the median.
 _POOLING_ROWS = (0.1, 0.3)
 # Tuned on the same data: the initial mass of the target and of the shifted target, each as a share
 # of an average topic's tokens.
@@ -117,7 +118,10 @@ class TopicPrior(NamedTuple):
 
     @property
     def _factors(self) -> Array:
-        """(D, 1) each word's shift: (its count + 1) / (the count that the targets expect + 1)."""
+        """(D, 1) each word's shift: (its count + 1) / (the count that the targets expect + 1).
+
+        The kernels assume the same add-one smoothing when they leave a token out.
+        """
         return ((self.word_totals + 1) * self.shift)[:, None]
 
     @property

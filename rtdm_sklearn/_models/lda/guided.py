@@ -36,8 +36,9 @@ _VALIDATION_ENTRIES = 10_000
 _WEIGHT_ROUNDS = 8
 # Fixed: the (lowest, highest) number of pseudo-tokens that `_vector_weight` returns.
 _BOUNDS = (0.1, 1000.0)
-# Tuned on four corpora. A long text's words are correlated, so their count overstates their
-# evidence. In `guided_shares`, the vector gets at least this many pseudo-tokens per real token.
+# Tuned on bbc_news, 20newsgroups, cohen_all and stackoverflow. A long text's words are correlated,
+# so their count overstates their evidence. In `guided_shares`, the vector gets at least this many
+# pseudo-tokens per real token.
 _MIN_VECTOR_SHARE = 0.7
 
 
