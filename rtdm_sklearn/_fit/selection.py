@@ -37,7 +37,8 @@ _ROWS_PER_ENTRY = 2
 _MIN_COMPONENT_ROWS = 2.5
 # Fixed: each search also tries one large model, with one component per this many rows.
 _LARGE_MODEL_ROWS_PER_COMPONENT = 12
-# Fixed: a run of EM is assumed to gain at most this many times its latest gain in log-likelihood.
+# Tuned on unscaled benchmark tables: a run of EM is assumed to gain at most this many times its
+# latest gain in log-likelihood.
 _FUTURE_GAIN_FACTOR = 5
 
 
