@@ -77,6 +77,7 @@ def test_a_fixed_vocabulary_gives_unseen_words_their_due(bbc):
 
 
 @pytest.mark.parametrize("settings", [{}, {"lam": 1e3}, {"refine_iter": 3}])
+@pytest.mark.filterwarnings("ignore:The pseudo-data were still improving after max_iter=15")
 def test_the_loop_runs_and_refinement_keeps_the_penalty(case, settings):
     kind, X, _ = case
     penalty = AntiCorrelation()

@@ -14,6 +14,7 @@ from rtdm_sklearn import RegularizedTensorLDA as LDA
 from rtdm_sklearn import TextTopicModel, TextVectorizer
 from rtdm_sklearn.exceptions import DataWarning, IdentifiabilityWarning
 from rtdm_sklearn.inspection import coherence_scorer
+from rtdm_sklearn.regularizers import AntiCorrelation
 
 from .helpers import matched_accuracy, quiet, warns_once
 
@@ -163,6 +164,8 @@ def test_no_tokens_at_all():
         LDA(2).fit(np.zeros((5, 4)))
 
 
-def test_the_seed_does_not_change_a_plain_fit(case):
+@pytest.mark.parametrize("settings", [{}, {"regularizer": AntiCorrelation(), "lam": 1e3}])
+def test_the_seed_does_not_change_a_fit(case, settings):
     kind, X, _ = case
-    assert_array_equal(*(kind(3, random_state=seed).fit(X).components_ for seed in (0, 1)))
+    fits = (kind(3, random_state=seed, **settings).fit(X) for seed in (0, 1))
+    assert_array_equal(*(fit.components_ for fit in fits))

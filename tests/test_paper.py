@@ -6,7 +6,7 @@ import pytest
 from benchmarks.knowledge import mixtures, seed_lists, seeds, themes
 from benchmarks.paper import anticorrelation, gaussian_prior, mesh, sparsity, theorem, transfer
 from benchmarks.paper.claims import NEGLIGIBLE
-from rtdm_sklearn import RegularizedTensorLDA
+from rtdm_sklearn import RegularizedTensorGMM, RegularizedTensorLDA
 from rtdm_sklearn._data.rows import LocalRows
 from rtdm_sklearn._fit.adam import Adam
 from rtdm_sklearn.regularizers import AntiCorrelation
@@ -52,6 +52,13 @@ def test_figure_5():
 def test_theorem_1(kind):
     sizes = (1000, 30_000)
     assert -1.3 < theorem.slope(sizes, theorem.trial(kind, 0, theorem.LAM, sizes)) < -0.8
+
+
+@pytest.mark.parametrize("n_pseudo", [5, 500])
+def test_with_a_negligible_penalty_the_pseudo_points_are_the_plain_means(points, n_pseudo):
+    settings = {"n_pseudo": n_pseudo, "lam": NEGLIGIBLE, "refine_iter": 0}
+    model = RegularizedTensorGMM(3, regularizer=AntiCorrelation(), **settings).fit(points)
+    np.testing.assert_allclose(model.pseudo_data_, model.unregularized_components_, atol=1e-6)
 
 
 def test_appendix_c_a_step_reads_no_real_row(counts, monkeypatch):

@@ -44,7 +44,8 @@ _PARTS = {
         """,
     "running": """
         random_state : int, RandomState instance or None, default=None
-            Seeds `sample`, and a mixture's first pseudo-points. Nothing else is random.
+            Seeds `sample`, and the first pseudo-rows of a model of your own. Nothing else is
+            random.
         verbose : int, default=0
             If positive, show a progress bar for each long phase.
         """,

@@ -36,27 +36,18 @@ class RealMoments(NamedTuple):
 
 
 class PseudoPoints(PseudoRows):
-    """Points near the plain means. The variables are their offsets, in standard deviations."""
+    """A point near each plain mean. The variables are their offsets, in standard deviations."""
 
     def __init__(
-        self,
-        model: MomentModel,
-        real: RealMoments,
-        plain: Parameters,
-        n_pseudo: float,
-        random: np.random.RandomState,
+        self, model: MomentModel, real: RealMoments, plain: Parameters, n_pseudo: float
     ) -> None:
         self._points, subspace, centre, self._radius = real
         self._centre = centre
-        # Each component has two points, which share its part of ``n_pseudo``. Their offsets have
-        # opposite signs, so that at the start they move no mean.
-        noise = random.standard_normal(plain.components.shape)
-        self.start = np.vstack([noise, -noise])
-        self._means = np.tile(plain.components - centre, (2, 1))
+        self.start, self._means = np.zeros_like(plain.components), plain.components - centre
         self._deviation = np.sqrt(plain.weights @ plain["covariances"])
-        self._weights = np.tile(n_pseudo / 2 * plain.weights, 2)
+        self._weights = n_pseudo * plain.weights
         self._model, self._basis, self._real = model, subspace.basis, subspace.sketch._asdict()
-        self._begin(model, self._real, self._basis, plain.components - centre)
+        self._begin(model, self._real, self._basis, self._means)
 
     def _centred(self, variables: Array) -> Array:
         """The pseudo-points that ``variables`` stand for, relative to the real rows' centre."""
@@ -78,7 +69,7 @@ class PseudoPoints(PseudoRows):
         return Block(self._centred(variables) + self._centre, self._weights)
 
     def moved_by(self, moves: Array) -> Array:
-        return self.start + np.tile(moves, (2, 1)) / self._deviation
+        return moves / self._deviation
 
     def refresh(self, variables: Array) -> Parameters:
         pseudo = Points(0 * self._centre, 1.0, Block(self._centred(variables), self._weights))
@@ -108,12 +99,7 @@ class WhitenedPoints(PseudoRows):
     """
 
     def __init__(
-        self,
-        model: MomentModel,
-        data: MixtureData,
-        plain: Parameters,
-        n_pseudo: float,
-        random: np.random.RandomState,
+        self, model: MomentModel, data: MixtureData, plain: Parameters, n_pseudo: float
     ) -> None:
         size, whitener = len(plain.weights), inverse_factors(plain["covariances"])
         self._plain, self._centre = plain, data.centre
@@ -125,7 +111,7 @@ class WhitenedPoints(PseudoRows):
         means = (plain.components - data.centre) @ whitener
         real = RealMoments(points, subspace, 0 * data.centre, radius)
         unit_spheres = spheres(means, plain.weights, np.ones(size))
-        self._spheres = PseudoPoints(model, real, unit_spheres, n_pseudo, random)
+        self._spheres = PseudoPoints(model, real, unit_spheres, n_pseudo)
         self.start = self._spheres.start
         found = self._spheres.refresh(self.start).components
         self._spheres.commit(order := match_components(means, found))

@@ -283,10 +283,10 @@ class MixtureSolver(Solver[MixtureData]):
         self, data: MixtureData, plain: Parameters, n_pseudo: float, random: np.random.RandomState
     ) -> PseudoRows:
         if self._shape == "tied":
-            return WhitenedPoints(self.model, data, plain, n_pseudo, random)
+            return WhitenedPoints(self.model, data, plain, n_pseudo)
         assert data.subspace is not None
         real = RealMoments(data.moments, data.subspace, data.centre, data.screening.radius)
-        return PseudoPoints(self.model, real, plain, n_pseudo, random)
+        return PseudoPoints(self.model, real, plain, n_pseudo)
 
     def has_moments_at(self, data: MixtureData, parameters: Parameters) -> bool:
         if self._shape != "tied" or data.has_gaps or len(parameters.weights) > len(data.centre):
