@@ -68,8 +68,7 @@ def claims():
     points, leads = 100 * np.array(column("seeds", "lead")), column("transfer", "lead")
     return [
         f"{span(peers('times sooner'), '.0f')} times sooner than the best",
-        f"from {-min(peers('nats over its best')):.3f} nats a token behind that",
-        f"best to {max(peers('nats over its best')):.3f} ahead",
+        f"at most {-min(peers('nats over its best')):.3f} nats a token behind it",
         f"takes {span(peers('our seconds'), '.1f')} seconds",
         f"start, {span(peers('first fit'), '.1f')}",
         f"NMI of {ours[-1]:.2f}, against {encoder('BERTopic')[-1]:.2f} for",
