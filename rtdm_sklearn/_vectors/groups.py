@@ -29,8 +29,10 @@ GROUP_SMOOTHING = 0.2
 # Tuned on the same corpora: the rounds of `refine_memberships`, (without, with) anchors.
 _ROUNDS = (1, 5)
 # Tuned on the same corpora, where `Neighbourhood.agreement` is 0.12 or more, and 0 once the vectors
-# are shuffled. Below _LEAST_AGREEMENT the vectors are not used, unless no two texts share a word.
+# are shuffled. Below _LEAST_AGREEMENT the vectors are not used, unless fewer than _ENOUGH_OVERLAPS
+# pairs of texts share a word, which is too few to judge.
 _LEAST_AGREEMENT = 0.05
+_ENOUGH_OVERLAPS = 100
 
 
 def _log_counts(counts: Sparse) -> Sparse:
@@ -72,7 +74,8 @@ class Neighbourhood:
         norms = np.linalg.norm(by_vectors) * np.linalg.norm(by_words)
         # The cosine between the two similarity matrices: 0 by chance, and at most 1.
         self.agreement = float(ratio(np.vdot(by_vectors, by_words), norms))
-        self.vectors_agree_with_words = self.agreement > _LEAST_AGREEMENT or not by_words.any()
+        can_judge = np.count_nonzero(by_words) // 2 >= _ENOUGH_OVERLAPS
+        self.vectors_agree_with_words = self.agreement > _LEAST_AGREEMENT or not can_judge
         by_words += by_vectors  # neighbours are found by the sum of the two cosines
         size = min(np.clip(len(rows) // n_groups // 2, *_NEIGHBOURS), len(rows) - 1)
         self.graph = graph = _graph(by_words, size)
