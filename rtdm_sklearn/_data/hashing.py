@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,13 @@ import scipy.sparse as sp
 
 from .._linalg.arrays import Array
 from .rows import Block, Rows, stack
+
+# Fixed: a row is heavy if a uniform sample of all the rows would hold this many copies of it.
+_HEAVY_ROWS = 10
+# Fixed: heavy rows are found by summing weights in this many hash buckets for each sampled row.
+_BUCKETS_PER_ROW = 4
+
+RowHashes = Callable[[Array], Array]
 
 
 def _splitmix64(bits: Array) -> Array:
@@ -37,20 +45,41 @@ def _merge_duplicates(block: Block) -> Block:
     return block.take(firsts).with_weights(np.bincount(copies, block.weights, len(firsts)))
 
 
-def _lowest_hashes(size: int, block: Block) -> list[Array]:
-    """The ``size`` lowest distinct hashes, in a list so that a sum over blocks collects them."""
-    return [np.unique(row_hashes(block.values)[block.weights > 0])[:size]]
+def _survey(hashes_of: RowHashes, size: int, block: Block) -> tuple[list[Array], Array]:
+    """The ``size`` lowest distinct hashes, and the rows' total weight in each hash bucket.
+
+    The hashes are in a list, so that a sum over blocks collects them.
+    """
+    hashes, n_buckets = hashes_of(block.values), _BUCKETS_PER_ROW * size
+    weights = np.bincount((hashes % n_buckets).astype(np.intp), block.weights, n_buckets)
+    return [np.unique(hashes[block.weights > 0])[:size]], weights
 
 
-def _rows_with_hash_up_to(limit: int, block: Block) -> list[Block]:
-    return [_merge_duplicates(block.take(np.flatnonzero(row_hashes(block.values) <= limit)))]
+def _candidates(hashes_of: RowHashes, limit: int, is_heavy: Array, block: Block) -> list[Block]:
+    """The rows whose hash is at most ``limit``, or falls in a bucket that ``is_heavy`` marks."""
+    hashes = hashes_of(block.values)
+    rows = np.flatnonzero((hashes <= limit) | is_heavy[hashes % len(is_heavy)])
+    return [_merge_duplicates(block.take(rows))]
 
 
-def distinct_sample(rows: Rows, size: int) -> Block:
-    """At most ``size`` distinct rows, in the order of their hashes. Duplicates' weights add.
+def distinct_sample(rows: Rows, size: int, hashes_of: RowHashes = row_hashes) -> Block:
+    """About ``size`` distinct rows, or all if there are fewer. Duplicates' weights add.
 
     This is bottom-k sampling: the rows with the lowest hashes are a uniform sample of the distinct
-    rows. At least one row must have a positive weight.
+    rows. A heavy row would either be missing from such a sample or swamp it. So heavy rows are
+    always taken, with weights that keep their share of the total.
+
+    At least one row must have a positive weight. The result is in the order of `row_hashes`.
     """
-    limit = np.unique(np.concatenate(rows.sum(partial(_lowest_hashes, size))))[:size][-1]
-    return _merge_duplicates(stack(*rows.sum(partial(_rows_with_hash_up_to, limit))))
+    lowest, buckets = rows.sum(partial(_survey, hashes_of, size))
+    hashes, total = np.unique(np.concatenate(lowest)), buckets.sum()
+    limit, heavy_weight = hashes[:size][-1], _HEAVY_ROWS / size * total
+    parts = rows.sum(partial(_candidates, hashes_of, limit, buckets > heavy_weight))
+    found = _merge_duplicates(stack(*parts))
+    if len(hashes) < size or buckets.max() <= heavy_weight:
+        return found
+    heavy = found.weights * (found.weights > heavy_weight)
+    light = (found.weights - heavy) * (hashes_of(found.values) <= limit)
+    heavy *= light.sum() / (total - heavy.sum())
+    is_whole = np.array_equal(found.weights, np.rint(found.weights))  # they count copies of rows
+    return stack(found.with_weights(light + (np.rint(heavy) if is_whole else heavy)))

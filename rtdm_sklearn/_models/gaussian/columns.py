@@ -98,6 +98,7 @@ class ColumnScales(NamedTuple):
     floors: Array  # the least variance that a cluster may have
     ridge: Array  # added to each variance, to keep the matrices invertible
     is_constant: Array
+    precisions: Array  # the inverse of the variance, or 0 for a constant column
 
     @classmethod
     def of(cls, variances: Array, spacing: Spacing, centre: Array, n_rows: float) -> ColumnScales:
@@ -117,4 +118,5 @@ class ColumnScales(NamedTuple):
         # Adding the squared step stops standardisation from magnifying a nearly constant column.
         units = np.sqrt(np.where(is_constant, typical, variances + steps**2))
         ridge = np.where(is_constant, typical / n_rows, 1e-13 * variances)
-        return cls(units, floors * ~is_constant, ridge, is_constant)
+        precisions = ratio(~is_constant * 1.0, variances)
+        return cls(units, floors * ~is_constant, ridge, is_constant, precisions)

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._data.hashing import distinct_sample
 from ..._data.rows import LocalRows, Rows
 from ..._fit.em import TRIAL_ROUNDS, best_run
 from ..._fit.plain import PlainFit
@@ -35,13 +34,14 @@ _WEAK_SIGNAL = 2.0
 # Tuned on the same data: EM's fit replaces the moments' if its log-likelihood is higher by this
 # many nats per parameter (when a direction is weak) or per row (when far rows form a cluster).
 _DECISIVE_GAIN = 0.25
-# Fixed, as documented: shapes other than spheres find their start on at most this many rows.
+# Fixed, as documented: shapes other than spheres find their start on about this many rows.
 _START_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class MixtureSolver(Solver[MixtureData]):
     model: MixtureModel
+    is_for_sample: bool = False  # whether the rows are a sample, which must not be sampled again
 
     needs_no_moments = True
     other_parameters = ("weights", "covariances")
@@ -78,7 +78,12 @@ class MixtureSolver(Solver[MixtureData]):
         covariances = as_shape(self._shape, covariances, weights, means.shape[1])
         return make_parameters(self._shape, means, weights, covariances)
 
-    def _decompose(self, data: MixtureData) -> InitialFit:
+    def _starts_on_sample(self, data: MixtureData) -> bool:
+        if self.is_for_sample or data.past is not None:
+            return False
+        return data.cached("n_rows", data.rows.count) > _START_ROWS
+
+    def _decompose(self, data: MixtureData, only_spectrum: bool = False) -> InitialFit:
         """Fits a spherical mixture by the method of moments, or says why that is not possible."""
         size, n_features = self.model.n_components, len(data.centre)
         if size > n_features:
@@ -89,8 +94,8 @@ class MixtureSolver(Solver[MixtureData]):
             return InitialFit(data, None, cause)
         subspace = find_subspace(data.moments, size - 1, self.track)
         data = replace(data, subspace=subspace, spectrum=subspace.eigenvalues)
-        if self._shape != "spherical" and data.count <= starts.FEW_ROWS * size:
-            return InitialFit(data, None)  # on so few rows, `starts.by_merging` is the better start
+        if only_spectrum:
+            return InitialFit(data, None)
         try:
             signal = signal_to_noise(subspace)
             means, weights, noise = recover(
@@ -110,8 +115,12 @@ class MixtureSolver(Solver[MixtureData]):
         if self.model._sets_order:
             return InitialFit(data, None)
         if self._shape != "spherical":  # the moments assume spheres, so they give only a start
-            key = "moments", self.model.n_components
-            standardized, found, _ = data.cached(key, lambda: self._decompose(data.standardized))
+            size = self.model.n_components
+            # On few rows, `starts.by_merging` is the better start. A sample finds its own.
+            only_spectrum = data.count <= starts.FEW_ROWS * size or self._starts_on_sample(data)
+            standardized, found, _ = data.cached(
+                ("moments", size), lambda: self._decompose(data.standardized, only_spectrum)
+            )
             found = starts.unstandardized(data, found)
             data = replace(data, starts=(found,) if found else (), spectrum=standardized.spectrum)
             return InitialFit(data, None)
@@ -145,10 +154,10 @@ class MixtureSolver(Solver[MixtureData]):
         if model._sets_order and data.previous is None:
             found = [self._user_start(data)]
         elif self._shape != "spherical":
-            is_large = data.past is None and data.rows.count() > _START_ROWS
-            found = (
-                [self._fit_to_sample(data)] if is_large else [*found, *self._unit_free_starts(data)]
-            )
+            if self._starts_on_sample(data):
+                found.append(self._fit_to_sample(data))
+            else:
+                found += self._unit_free_starts(data)
             found.append(self._far_start(data))
         elif plain is not None and (data.starts or starts.moments_start_suffices(data, plain)):
             pass
@@ -187,8 +196,8 @@ class MixtureSolver(Solver[MixtureData]):
 
     def _fit_to_sample(self, data: MixtureData) -> Parameters:
         """The whole fit to a sample of the rows, so that only its best start needs all of them."""
-        solver = MixtureSolver(self.model)
-        sample = LocalRows([distinct_sample(data.rows, _START_ROWS)])
+        solver = MixtureSolver(self.model, is_for_sample=True)
+        sample = LocalRows([starts.unit_free_sample(data, _START_ROWS)])
         found = PlainFit(solver, solver.prepare(sample), None).refined.parameters
         return found.replace(covariances=per_component(self._shape, found))
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.hashing import distinct_sample, row_hashes
+from ..._data.rows import Block
 from ..._linalg.arrays import Array, convert_covariances, normalize, ratio
 from ..._protocol.parameters import Parameters
 from .data import MixtureData
@@ -30,6 +32,8 @@ _SPHERICAL_SHARE = 0.1
 # Fixed: the weight, in rows, of a cluster's starting mean in a column. It keeps that mean in place
 # if the column is hardly ever observed in the cluster.
 _MEAN_PRIOR_WEIGHT = 1e-3
+# Fixed: a distance keeps this many decimals when it is hashed, which removes floating-point error.
+_HASHED_DECIMALS = 8
 
 
 def _from_subclusters(data: MixtureData, subs: Subclusters) -> Parameters:
@@ -96,6 +100,20 @@ def by_merging_shapes(data: MixtureData, size: int) -> Parameters | None:
     means, counts, scatters = merging.down_to(size)
     covariances = (scatters + prior) / (counts + width)[:, None, None]
     return make_parameters("full", means + data.centre, normalize(counts), covariances)
+
+
+def _distance_hashes(centre: Array, precisions: Array, values: Array) -> Array:
+    """A hash of each row's standardised distance from ``centre``."""
+    points = Points(centre, 0.0, Block(values, np.ones(values.shape[0])))
+    distances = points.scaled_distances(np.zeros((1, len(centre))), precisions[None])
+    return row_hashes(np.log1p(distances.T).round(_HASHED_DECIMALS))
+
+
+def unit_free_sample(data: MixtureData, size: int) -> Block:
+    """About ``size`` rows: the same ones in any units, and in any order of rows and columns."""
+    assert data.columns is not None
+    hashes_of = partial(_distance_hashes, data.centre, data.columns.precisions)
+    return distinct_sample(data.rows, size, hashes_of)
 
 
 def unstandardized(data: MixtureData, start: Parameters | None) -> Any:
