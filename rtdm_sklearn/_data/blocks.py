@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._linalg.arrays import Array, Sparse, chunks, row_view, sparse_chunks
-from .rows import Block, Rows
+from .rows import Block, LocalRows, Rows
 
 # Derived: third moments of larger values would overflow.
 _LARGEST_VALUE = 1e75
@@ -61,6 +61,11 @@ def block_slices(values: Any) -> list[slice]:
         work = values.indptr + _ROW_OVERHEAD * np.arange(len(values.indptr))
         return list(sparse_chunks(work, _SPARSE_BLOCK))
     return list(chunks(len(values), max(values.shape[1], _ROW_OVERHEAD), _DENSE_BLOCK))
+
+
+def in_blocks(sample: Block) -> Rows:
+    """A sample, cut into blocks as input is, so that a pass needs only small temporary arrays."""
+    return LocalRows([sample.take(part) for part in block_slices(sample.values)])
 
 
 def rows_of(values: Any, part: slice) -> Any:

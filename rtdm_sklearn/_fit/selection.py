@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from .._data.rows import Block, LocalRows, Rows, stack
+from .._data.blocks import in_blocks
+from .._data.rows import Block, Rows, stack
 from .._data.weights import WeightTotals, reweighted
 from .._protocol.model import MomentModel, log_likelihood, shares
 from .._protocol.parameters import Parameters
@@ -263,7 +264,9 @@ def choose(
     if weights.n_rows <= n_sampled and not is_remote:
         best = select(rows, sizes, None)
     else:
-        best = select(LocalRows([sample_of(rows, n_sampled)]), sizes, None)
+        sample = sample_of(rows, n_sampled)
+        assert sample is not None
+        best = select(in_blocks(sample), sizes, None)
         if best.size == most or weights.n_rows <= n_sampled:
             return Choice(best.solver.model, None, found)
         # The sample may miss a rare component, so try larger sizes on all the rows.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -20,18 +20,19 @@ _MAX_MATRIX_FEATURES = 200
 _LARGEST_MARGIN = 3.0
 
 
-def _is_candidate(shape: str, size: int, n_rows: float, n_distinct: int, n_features: int) -> bool:
+def _is_candidate(shape: str, size: int, data: MixtureData, n_distinct: Callable[[], int]) -> bool:
     """Whether to try this shape. A covariance matrix needs more distinct rows than it has columns.
 
     Copies of a row defeat the leave-one-out estimate of the shrinkage, so they need a margin.
     """
     if shape in ("spherical", "diag"):
         return True
+    n_rows, n_features = data.count, len(data.centre)
+    if n_features > _MAX_MATRIX_FEATURES:
+        return False
     n_needed = n_features + size if shape == "tied" else size * (n_features + 1)
-    margin = min(n_rows / n_distinct, _LARGEST_MARGIN)
-    return (
-        min(n_rows, n_distinct) > max(margin, 1) * n_needed and n_features <= _MAX_MATRIX_FEATURES
-    )
+    margin = min(n_rows / n_distinct(), _LARGEST_MARGIN)
+    return min(n_rows, n_distinct()) > max(margin, 1) * n_needed
 
 
 def select_mixture(
@@ -57,7 +58,7 @@ def select_mixture(
         for shape in shapes:
             data = data_of(shape == "spherical", size)
             if len(shapes) > 1:
-                if not _is_candidate(shape, size, data.count, n_distinct(), len(data.centre)):
+                if not _is_candidate(shape, size, data, n_distinct):
                     continue
                 data = replace(data, columns=data_of(False, size).columns)
             solver = MixtureSolver(replace(model, n_components=size, covariance_type=shape))

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._data.rows import LocalRows, Rows
+from ..._data.blocks import in_blocks
+from ..._data.rows import Rows
 from ..._fit.em import TRIAL_ROUNDS, best_run
 from ..._fit.plain import PlainFit
 from ..._linalg.arrays import Array, convert_covariances, normalize
@@ -197,7 +198,7 @@ class MixtureSolver(Solver[MixtureData]):
     def _fit_to_sample(self, data: MixtureData) -> Parameters:
         """The whole fit to a sample of the rows, so that only its best start needs all of them."""
         solver = MixtureSolver(self.model, is_for_sample=True)
-        sample = LocalRows([starts.unit_free_sample(data, _START_ROWS)])
+        sample = in_blocks(starts.unit_free_sample(data, _START_ROWS))
         found = PlainFit(solver, solver.prepare(sample), None).refined.parameters
         return found.replace(covariances=per_component(self._shape, found))
 
