@@ -121,6 +121,9 @@ class ColumnType(NamedTuple):
             return series.cast(_narwhals_dtype(self.dtype)(self.time_unit, *zone))
         if self.dtype == "Enum":
             return series.cast(nw.Enum(self.categories or ()))
+        if self.dtype == "Categorical" and library == "pyarrow":
+            # A cast gives unsigned codes, which older pyarrow cannot convert to pandas.
+            return nw.from_native(series.to_native().dictionary_encode(), series_only=True)
         is_simple = self.kind in ("integer", "float") or self.dtype == "Categorical"
         return series.cast(_narwhals_dtype(self.dtype)) if is_simple else series
 
@@ -146,4 +149,4 @@ def new_table(columns: dict[str, Any], types: dict[str, ColumnType], library: An
     found = {name: types[name].series(name, values, library) for name, values in columns.items()}
     if library == "pandas":
         return require("pandas", "pandas", "Sampling a pandas frame").DataFrame(found)
-    return nw.from_dict(found, backend=library).to_native()
+    return nw.from_dict(found).to_native()
