@@ -58,6 +58,20 @@ def test_a_function_word_goes_only_from_its_own_language():
     assert counts[500:].sum() == 0
 
 
+def test_titles_with_one_function_word_each_are_read_in_their_language():
+    joins = ("del", "para", "con", "sin", "por", "una", "las", "los")
+    titles = [
+        f"{a} {join} {b}" for a in ("precio", "venta") for join in joins for b in ("casa", "coche")
+    ]
+    assert not set(joins) & set(TextVectorizer().fit(titles).vocabulary_)
+
+
+def test_a_few_words_that_look_german_stay_in_english_titles():
+    words = ("war", "die", "hat", "fast")
+    titles = [f"{word} {noun}" for word in words for noun in ("museum", "casting", "shop", "film")]
+    assert set(words) <= set(TextVectorizer().fit(titles).vocabulary_)
+
+
 def test_a_seed_is_always_kept():
     texts = [*TOP_UPS, "the zebra card"]
     seeds = SeedWords({"top-ups": ["top up"], "cards": ["card", "zebra"]})

@@ -93,6 +93,9 @@ def _fill_frame(frame: nw.DataFrame[Any], impute: ImputeColumn) -> Any:
         new = nw.new_series(series.name, whole.tolist(), backend=frame.implementation).to_native()
         if frame.implementation.is_pyarrow():
             own = native.schema.types[j]
+            if fits and str(value_type := getattr(own, "value_type", own)) == "string_view":
+                # In older pyarrow, a cast to this type gives an array that crashes when exported.
+                new = frame.implementation.to_native_namespace().array(whole.tolist(), value_type)
             if fits and hasattr(own, "value_type"):  # pyarrow cannot cast to a dictionary of views
                 new = new.dictionary_encode()
             native = native.set_column(j, series.name, new.cast(own, safe=False) if fits else new)
