@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from rtdm_sklearn import RegularizedTensorGMM as GMM
-from rtdm_sklearn._data.hashing import distinct_sample
+from rtdm_sklearn._data.hashing import count_distinct, distinct_sample
 from rtdm_sklearn._data.rows import Block, LocalRows
 
 
@@ -39,6 +39,7 @@ def test_a_sample_of_few_distinct_rows_is_the_whole_table():
     order = np.lexsort(sample.values.T[::-1])
     assert_array_equal(sample.values[order], rows)
     assert_array_equal(sample.weights[order], copies)
+    assert [count_distinct(blocks_of(X, 3), most) for most in (5, 1000)] == [5, len(rows)]
 
 
 @pytest.mark.parametrize("seed", range(4))

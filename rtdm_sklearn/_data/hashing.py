@@ -62,6 +62,12 @@ def _candidates(hashes_of: RowHashes, limit: int, is_heavy: Array, block: Block)
     return [_merge_duplicates(block.take(rows))]
 
 
+def count_distinct(rows: Rows, most: int) -> int:
+    """The number of distinct rows of positive weight, or ``most`` if there are more."""
+    lowest = rows.sum(partial(_survey, row_hashes, most))[0]
+    return min(len(np.unique(np.concatenate(lowest))), most)
+
+
 def distinct_sample(rows: Rows, size: int, hashes_of: RowHashes = row_hashes) -> Block:
     """About ``size`` distinct rows, or all if there are fewer. Duplicates' weights add.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from ..._data.hashing import distinct_sample
+from ..._data.hashing import count_distinct
 from ..._data.rows import Rows
 from ..._fit.selection import SAMPLE_ROWS, Candidate, Search, Sizes
 from .data import MixtureData
@@ -50,7 +50,7 @@ def select_mixture(
 
     @cache
     def n_distinct() -> int:
-        return len(distinct_sample(rows, SAMPLE_ROWS).weights)
+        return count_distinct(rows, SAMPLE_ROWS)
 
     @cache
     def candidates(size: int) -> list[Candidate]:
